@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -58,6 +60,19 @@ def test_version_1_against_the_closed_form(problem):
     assert model.nominal == pytest.approx([math.log10(0.5)])
     assert model.log_likelihood() == pytest.approx(expected.sum(), rel=1e-5)
     assert model.prior.logpdf(model.nominal) == pytest.approx(-math.log(4))
+
+
+@pytest.mark.parametrize("version", ["3", "1.1", "one", "20"])
+def test_an_unknown_version_is_refused(tmp_path, version):
+    (tmp_path / "p.yaml").write_text(f"format_version: {version}")
+    with pytest.raises(uqsa.UqsaError, match=f"its format_version is {version}, and 1 and 2"):
+        read(tmp_path / "p.yaml")
+
+
+def test_reading_does_not_import_the_slow_petab_package(problem):
+    script = "import sys, uqsa_compiler.readers as r; r.read(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script, problem(VERSION_1)], text=True)
+    assert {"antlr4", "petab"} & set(loaded.split()) == {"antlr4"}
 
 
 def test_version_2_periods_and_a_new_size_that_keeps_concentrations(problem):

@@ -1,13 +1,13 @@
 """PEtab problems of versions 1 and 2 with an SBML model."""
 
 import math
+import re
 from collections import ChainMap, Counter, defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from petab.v1.lint import is_valid_identifier
 from sympy import Expr, Symbol
 
 from uqsa.errors import Place, UqsaError, suggestion
@@ -106,7 +106,7 @@ class ProblemReader:
         return aliases
 
     def _id(self, row: Row, column: str, name: str) -> str:
-        if not is_valid_identifier(name):
+        if not re.fullmatch(r"[a-zA-Z_]\w*", name):
             raise row.error(column, f"{name!r} is not a valid PEtab identifier")
         name = self.aliases.get(name, name)
         if name in self.computed or name == "time":

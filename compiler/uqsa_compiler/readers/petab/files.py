@@ -6,17 +6,17 @@ petab's own loaders would fetch remote addresses, and forget where a row came fr
 import csv
 import difflib
 import math
+import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
-from jsonschema import ValidationError
-from petab.v1.yaml import validate_yaml_syntax
-from petab.versions import get_major_version
+from jsonschema import ValidationError, validate
 
 from uqsa.errors import Place, UqsaError, suggestion
+from uqsa_compiler.readers.petab.standard import schema
 
 MISSING = {"NA", "N/A", "#N/A"}
 OPTIONAL_COLUMNS = {  # by version and kind of table: those whose absence changes a result
@@ -110,8 +110,7 @@ class ProblemFiles:
 
 
 def open_problem(path: Path) -> ProblemFiles:
-    config, where = _load_yaml(path), Place(str(path))
-    version = get_major_version(config)
+    (version, config), where = _load_yaml(path), Place(str(path))
     problems = config["problems"] if version == 1 else [config]
     if version == 1:
         models = [name for problem in problems for name in problem["sbml_files"]]
@@ -147,16 +146,19 @@ def open_problem(path: Path) -> ProblemFiles:
     return ProblemFiles(version, local(models[0]), paths)
 
 
-def _load_yaml(path: Path) -> dict[str, Any]:
+def _load_yaml(path: Path) -> tuple[int, dict[str, Any]]:
     try:
         config = yaml.safe_load(path.read_bytes())
         if not isinstance(config, dict) or "format_version" not in config:
             raise ValueError("it has no format_version")
-        validate_yaml_syntax(config)
+        written = str(config["format_version"])
+        if not re.fullmatch(r"[12](\.0(\.\w+)*)?", written):
+            raise ValueError(f"its format_version is {written}, and 1 and 2.0.0 are known")
+        validate(config, schema(version := int(written[0])))
     except (yaml.YAMLError, ValidationError, ValueError) as error:
         reason = error.message if isinstance(error, ValidationError) else error
         raise UqsaError(f"not a PEtab problem: {reason}", Place(str(path))) from None
-    return config
+    return version, config
 
 
 def read_rows(path: Path, optional: Iterable[str]) -> list[Row]:

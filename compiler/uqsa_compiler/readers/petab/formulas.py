@@ -5,18 +5,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from antlr4 import CommonTokenStream, InputStream
-from petab.v1.math.sympify import MathErrorListener, PetabMathExprLexer, PetabMathExprParser
+from antlr4.error.ErrorListener import ErrorListener
 from sympy import Expr
 
 from uqsa.errors import suggestion
 from uqsa_compiler.arithmetic import apply, number
 from uqsa_compiler.readers.petab.files import Row
+from uqsa_compiler.readers.petab.standard import recogniser
 
 INFIX = {
     **{"+": "plus", "-": "minus", "*": "times", "/": "divide", "^": "power"},
     **{"<": "lt", "<=": "leq", ">": "gt", ">=": "geq", "==": "eq", "!=": "neq"},
     **{"&&": "and", "||": "or", "!": "not"},
 }
+
+
+class _Raise(ErrorListener):
+    def syntaxError(self, _: Any, symbol: Any, line: int, column: int, msg: str, e: Any) -> None:
+        raise ValueError(f"Syntax error at {line}:{column}: {msg}")
 
 
 def formula(row: Row, column: str, names: Mapping[str, Expr], text: str = "") -> Expr:
@@ -30,11 +36,11 @@ def formula(row: Row, column: str, names: Mapping[str, Expr], text: str = "") ->
         pass
     # PEtab 1 began with Python's syntax, and its files still have x**2, .5 and 2.
     text = re.sub(r"(?<![\w.])(\d+)\.(?!\d)", r"\1.0", re.sub(r"(?<![\w.])\.(?=\d)", "0.", text))
-    lexer = PetabMathExprLexer(InputStream(text.replace("**", "^")))
-    parser = PetabMathExprParser(CommonTokenStream(lexer))
-    for recogniser in (lexer, parser):
-        recogniser.removeErrorListeners()
-        recogniser.addErrorListener(MathErrorListener())
+    lexer = recogniser("Lexer")(InputStream(text.replace("**", "^")))
+    parser = recogniser("Parser")(CommonTokenStream(lexer))
+    for stage in (lexer, parser):
+        stage.removeErrorListeners()
+        stage.addErrorListener(_Raise())
     try:
         return _translate(parser.petabExpression().getChild(0), names)
     except ValueError as error:
@@ -61,7 +67,7 @@ def _translate(node: Any, names: Mapping[str, Expr]) -> Expr:
             return _translate(children[1], names)
         case "AddExpr":  # as a loop, since a sum of a thousand species is that deep
             terms = []
-            while isinstance(node, PetabMathExprParser.AddExprContext):
+            while isinstance(node, recogniser("Parser").AddExprContext):
                 node, sign, term = node.children
                 terms.append(apply(INFIX[sign.getText()], [_translate(term, names)]))
             return apply("plus", [_translate(node, names), *reversed(terms)])
