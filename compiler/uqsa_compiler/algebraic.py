@@ -5,14 +5,14 @@ from dataclasses import replace
 import sympy
 
 from uqsa_compiler.description import Definition, Description
+from uqsa_compiler.names import names_in
 
 
 def solve_linear_rules(description: Description) -> Description:
     """Turns each such rule into a definition, unless that would close a cycle."""
     if not description.algebraic_rules:
         return description
-    formulas = {d.name: d.formula for d in description.definitions}
-    formulas |= {reaction.name: reaction.law for reaction in description.reactions}
+    formulas = description.formulas
     solved, left = [], []
     for rule in description.algebraic_rules:
         variable = sympy.Symbol(rule.name)
@@ -22,7 +22,7 @@ def solve_linear_rules(description: Description) -> Description:
         ]
         slope = sympy.Add(*(factor for factor, _ in factors))
         linear = all(dependent == variable for _, dependent in factors)
-        if linear and not _reaches(-rest / slope, rule.name, formulas):
+        if linear and rule.name not in names_in([-rest / slope], formulas):
             formulas[rule.name] = -rest / slope
             solved.append(Definition(rule.name, formulas[rule.name], where=rule.where))
         else:
@@ -30,13 +30,3 @@ def solve_linear_rules(description: Description) -> Description:
     return replace(
         description, definitions=(*description.definitions, *solved), algebraic_rules=tuple(left)
     )
-
-
-def _reaches(formula: sympy.Expr, target: str, formulas: dict[str, sympy.Expr]) -> bool:
-    seen: set[str] = set()
-    waiting = [formula]
-    while waiting:
-        names = {symbol.name for symbol in waiting.pop().free_symbols} - seen
-        seen |= names
-        waiting += [formulas[name] for name in names if name in formulas]
-    return target in seen

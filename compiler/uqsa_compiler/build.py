@@ -16,7 +16,7 @@ from uqsa.files import staged
 from uqsa.library import KERNEL_FILE, library_name
 from uqsa.problem import Problem, Section
 from uqsa_compiler import toolchain
-from uqsa_compiler.description import Description, Quantity, Species
+from uqsa_compiler.description import Description
 
 KERNELS = {
     "simulate": "uqsa_compiler.simulation",
@@ -37,12 +37,14 @@ class Builder:
 
     def problem(self) -> Problem:
         description = self.description
-        stored: tuple[Species | Quantity, ...] = (*description.species, *description.quantities)
+        values = {
+            n: math.nan if _is_formula(x) else float(x) for n, x in description.values.items()
+        }
         return Problem(
             name=description.name,
             equations=self.equations,
             species=tuple(species.name for species in description.species),
-            values={s.name: math.nan if _is_formula(s.value) else float(s.value) for s in stored},
+            values=values,
             parameters=description.parameters,
             experiments=description.experiments,
             molarity=description.molarity,

@@ -8,6 +8,7 @@ from typing import TypeVar
 import sympy
 
 from uqsa_compiler.description import Description
+from uqsa_compiler.names import names_in
 
 Key = TypeVar("Key")
 Law = dict[str, Fraction]
@@ -34,15 +35,27 @@ def stoichiometry(description: Description) -> dict[str, dict[int, sympy.Expr]]:
     return {name: row for name, row in rows.items() if row}
 
 
+def changing_compartments(description: Description) -> set[str]:
+    """Those that a formula, a rule, a transformation or an event sets."""
+    rules = (*description.definitions, *description.rate_rules, *description.algebraic_rules)
+    changing = {rule.name for rule in rules}
+    changing |= {name for change in description.changes for name, _ in change.assignments}
+    return changing & {species.compartment for species in description.species}
+
+
 def conservation_laws(description: Description) -> list[Law]:
     """A basis of the left null space, found in exact arithmetic and from the structure alone."""
     converted = {s.name for s in description.species if s.conversion_factor is not None}
+    # A sum of concentrations is not kept in a compartment that changes; a sum of amounts is.
+    changing = changing_compartments(description)
+    diluted = {s.name for s in description.species if s.compartment in changing and not s.is_amount}
     rows = {
         name: {j: Fraction(str(n)) for j, n in row.items()}
         for name, row in stoichiometry(description).items()
         if name not in converted
         and all(n.is_Number and n.is_finite for n in row.values())
-        and len({description.reactions[j].extensive for j in row}) == 1
+        and len(extensive := {description.reactions[j].extensive for j in row}) == 1
+        and (all(extensive) or name not in diluted)
     }
     # A species is found to depend on those before it. The busiest come last, as it saves most to
     # leave out their equations.
@@ -64,8 +77,7 @@ def conservation_laws(description: Description) -> list[Law]:
     if not all(own):
         return laws
     # It saves more still to leave out a species on which no rate depends.
-    formulas = [r.law for r in description.reactions] + [d.formula for d in description.definitions]
-    read = {symbol.name for formula in formulas for symbol in sympy.sympify(formula).free_symbols}
+    read = names_in(description.formulas.values(), {})
     firsts = [max(names, key=lambda n: (n not in read, len(rows[n]))) for names in own]
     return [
         {name: law[name] / law[first] for name in (first, *(n for n in rows if n in law))}

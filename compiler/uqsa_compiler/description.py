@@ -150,3 +150,15 @@ class Description:
     @property
     def changes(self) -> tuple[Transformation | TriggeredEvent, ...]:
         return (*self.transformations, *self.events)
+
+    @property
+    def formulas(self) -> dict[str, Expr]:
+        """What the names of definitions and reactions stand for."""
+        defined = {definition.name: definition.formula for definition in self.definitions}
+        return defined | {reaction.name: reaction.law for reaction in self.reactions}
+
+    @property
+    def values(self) -> dict[str, float | Expr]:
+        """The declared values of species and quantities."""
+        declared: tuple[Species | Quantity, ...] = (*self.species, *self.quantities)
+        return {item.name: item.value for item in declared}

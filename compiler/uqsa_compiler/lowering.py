@@ -13,8 +13,6 @@ from uqsa_compiler.graph import ONE, ZERO, Graph, Ref
 
 # Taken from the C library, lane by lane, as `libm_<name>`.
 LIBM = tuple(a + f + h for a in ("", "a") for f in ("sin", "cos", "tan") for h in ("", "h"))
-_RECIPROCAL = {"sec": "cos", "csc": "sin", "cot": "tan"}
-_RECIPROCAL |= {name + "h": other + "h" for name, other in _RECIPROCAL.items()}
 _LONGEST_CHAIN = 16  # whole powers up to this one are written as products
 
 
@@ -139,13 +137,10 @@ class Lowering:
 
     def _function(self, name: str, args: list[Ref], reading: Reading) -> Ref:
         graph, exact = self.graph, reading.exact
-        if name in ("minimum", "maximum", "Min", "Max"):
-            op = "minimum" if name.lower().startswith("min") else "maximum"
-            return reduce(lambda a, b: self._extremum(op, a, b, reading), args)
-        if name == "log" and len(args) == 2:
-            return graph.divide(*(self._function(name, [arg], reading) for arg in args))
+        if name in ("minimum", "maximum"):
+            return reduce(lambda a, b: self._extremum(name, a, b, reading), args)
         x = args[0]
-        if name in ("absolute", "Abs"):
+        if name == "absolute":
             return self._extremum("maximum", x, -x, reading)
         if name == "exp":
             return graph.call("libm_exp" if exact else "exponential", x)
@@ -157,10 +152,6 @@ class Lowering:
             return graph.call("libm_tgamma", graph.sum([x, ONE]))
         if name in LIBM or name == "log10":
             return graph.call(f"libm_{name}", x)
-        if name in _RECIPROCAL:
-            return graph.divide(ONE, graph.call(f"libm_{_RECIPROCAL[name]}", x))
-        if name[0] == "a" and name[1:] in _RECIPROCAL:
-            return graph.call(f"libm_a{_RECIPROCAL[name[1:]]}", graph.divide(ONE, x))
         raise UqsaError(f"the function {name!r} is not supported")
 
     def _piecewise(self, args: Sequence[sympy.Expr], reading: Reading) -> Ref:

@@ -6,7 +6,7 @@ import sympy
 
 from uqsa.errors import Place, UqsaError, suggestion
 from uqsa_compiler import operators
-from uqsa_compiler.conservation import stoichiometry
+from uqsa_compiler.conservation import changing_compartments, stoichiometry
 from uqsa_compiler.derivatives import tangents
 from uqsa_compiler.description import Description, Item, Quantity, Species
 from uqsa_compiler.graph import ONE, Cell, Graph, Ref
@@ -25,8 +25,7 @@ class Scope:
         self.graph = Graph()
         self.lower = Lowering(self.graph, self._resolve)
         self.time = self.graph.cell("TIME")
-        self.formulas = {d.name: d.formula for d in description.definitions}
-        self.formulas |= {reaction.name: reaction.law for reaction in description.reactions}
+        self.formulas = description.formulas
         self.species = {species.name: species for species in description.species}
         self.stoichiometry = stoichiometry(description)
         self.rate_rules = {rule.name: rule.formula for rule in description.rate_rules}
@@ -42,8 +41,7 @@ class Scope:
         self.cells = {name: Cell("X", i) for i, name in enumerate(self.states)}
         self.cells |= {name: Cell("SLOT", i) for i, name in enumerate(self.slots)}
 
-        changing = {name for change in description.changes for name, _ in change.assignments}
-        changing |= moving | self.formulas.keys()
+        changing = changing_compartments(description)
         self.held_as_amount = {
             name: species.compartment
             for name, species in self.species.items()

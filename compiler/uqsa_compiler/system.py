@@ -61,10 +61,6 @@ def derive_system(description: Description, reduce: bool = True) -> System:
     """`reduce` uses the conservation laws to leave out equations."""
     description = solve_linear_rules(description)
     laws = conservation_laws(description) if reduce else []
-    if not all(reaction.extensive for reaction in description.reactions):
-        # Such laws change concentrations, whose sum a changing compartment does not keep.
-        diluted = Scope(description).held_as_amount.keys()
-        laws = [law for law in laws if not law.keys() & diluted]
     scope = Scope(description, first_states=[next(iter(law)) for law in laws])
     free = scope.states[len(laws) :]
     rates = [scope.rate(name, FROZEN) for name in free]

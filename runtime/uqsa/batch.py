@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uqsa.errors import SimulationError, UqsaError
-from uqsa.library import Library, ffi
+from uqsa.library import Library, ffi, record_type
 from uqsa.parameters import Array
 from uqsa.plan import Plan
 from uqsa.progress import progress
@@ -20,9 +20,7 @@ RTOL = 1e-6
 
 _STEPS, _EARNED_STEPS = 50_000, 5_000_000  # by default; see uqsa_batch in uqsa.h
 _BLOCK = 1 << 20  # trajectories and parameter values that the solver holds at once
-_OUTCOME = np.dtype(
-    [("status", "i4"), ("culprit", "i4"), ("steps", "i8"), ("time", "f8"), ("score", "f8")]
-)
+_OUTCOME = record_type("uqsa_outcome")
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import cffi
+import numpy as np
 
 from uqsa.cpu import best_target, supported_targets
 from uqsa.errors import UqsaError
@@ -38,6 +39,15 @@ def declare(*headers: str) -> None:
 
 declare("uqsa.h")
 abi: Any = ffi.dlopen(None if sys.platform != "win32" else "kernel32")  # for the header's constants
+
+
+def record_type(structure: str) -> np.dtype[np.void]:
+    """A structure of numbers in uqsa.h, for NumPy."""
+    kind = ffi.typeof(structure)
+    fields = {name: (f.type.cname.removesuffix("_t"), f.offset) for name, f in kind.fields}
+    formats, offsets = zip(*fields.values(), strict=True)
+    size = ffi.sizeof(kind)
+    return np.dtype({"names": [*fields], "formats": formats, "offsets": offsets, "itemsize": size})
 
 
 def library_name(folder: Path) -> str:

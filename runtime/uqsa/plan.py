@@ -18,8 +18,6 @@ from uqsa.problem import Problem
 
 Action = tuple[float, int, int, tuple[int, float]]
 
-_DTYPES = {"double": np.float64, "int32_t": np.int32, "int64_t": np.int64}
-
 
 class Plan:
     """`pointer` is a `uqsa_plan` that lives as long as this object, and that nothing changes.
@@ -57,7 +55,8 @@ class Plan:
         return self._kept[-1]
 
     def _numbers(self, kind: str, values: ArrayLike) -> Any:
-        self._kept.append(ffi.from_buffer(f"{kind}[]", np.array(values, dtype=_DTYPES[kind])))
+        array = np.array(values, dtype=kind.removesuffix("_t"))
+        self._kept.append(ffi.from_buffer(f"{kind}[]", array))
         return self._kept[-1]
 
     def _padded(self, values: ArrayLike, filler: float) -> Any:

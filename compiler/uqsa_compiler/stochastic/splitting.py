@@ -7,6 +7,7 @@ from sympy import Add, Expr, Mul
 
 from uqsa_compiler import operators
 from uqsa_compiler.description import Description, Reaction
+from uqsa_compiler.names import names_in
 
 
 class Formulas:
@@ -14,8 +15,7 @@ class Formulas:
 
     def __init__(self, description: Description, states: set[str]) -> None:
         self.states = states
-        self.defined = {d.name: d.formula for d in description.definitions}
-        self.defined |= {reaction.name: reaction.law for reaction in description.reactions}
+        self.defined = description.formulas
         self.compartments = {species.compartment for species in description.species}
         self._reached: dict[str, set[str]] = {}
 
@@ -25,13 +25,7 @@ class Formulas:
 
     def _reach(self, name: str) -> set[str]:
         if name not in self._reached:
-            found, waiting = {name}, [name]
-            while waiting:
-                formula = sympy.sympify(self.defined.get(waiting.pop(), 0), strict=True)
-                new = {symbol.name for symbol in formula.free_symbols} - found
-                found |= new
-                waiting += new
-            self._reached[name] = found
+            self._reached[name] = names_in([sympy.Symbol(name)], self.defined)
         return self._reached[name]
 
     def moves(self, formula: Expr) -> bool:

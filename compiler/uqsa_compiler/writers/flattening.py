@@ -7,9 +7,7 @@ from sympy import Expr, S, Symbol
 
 from uqsa.errors import UqsaError
 from uqsa_compiler.description import Definition, Description, Item, Reaction, Species
-from uqsa_compiler.readers.sbml import formulas
-from uqsa_compiler.readers.sbml.algebraic import names_in
-from uqsa_compiler.readers.sbml.elements import unused_name
+from uqsa_compiler.names import every_formula, names_in, unused_name
 from uqsa_compiler.writers.losses import named
 from uqsa_compiler.writers.names import model_names, set_by_schedules
 
@@ -58,7 +56,7 @@ def flattened(model: Description) -> tuple[Description, list[str]]:
     ruled = {rule.name for rule in model.rate_rules}
     defined = {definition.name for definition in model.definitions}
     moving = {s.name: s for s in model.species if not s.boundary and s.name not in ruled | defined}
-    referred = names_in(formulas(model), {})
+    referred = names_in(every_formula(model), {})
     taken, definitions = set(model_names(model)), list(model.definitions)
     reactions: list[Reaction] = []
 

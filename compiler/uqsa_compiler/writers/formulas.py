@@ -16,8 +16,8 @@ MATHML_NAMES = {
     **{op.minimum: "min", op.maximum: "max", op.floor: "floor", op.ceiling: "ceiling"},
     **{op.quotient: "quotient", op.remainder: "rem", op.factorial: "factorial"},
     op.rate_of: "rateOf",
-    **{getattr(sympy, name): name for pair in RECIPROCALS.items() for name in pair},
-    **{getattr(sympy, f"a{name}"): f"arc{name}" for pair in RECIPROCALS.items() for name in pair},
+    **{getattr(sympy, name): name for name in RECIPROCALS},
+    **{getattr(sympy, f"a{name}"): f"arc{name}" for name in RECIPROCALS},
 }
 TRUTHS = {"lt", "leq", "eq", "not", "and", "or", "xor"}
 

@@ -9,7 +9,7 @@ from sympy import Symbol
 from uqsa.experiment import Experiment, Measurement, Setting
 from uqsa.parameters import to_linear
 from uqsa_compiler.description import Description, Quantity
-from uqsa_compiler.readers.sbml.elements import unused_name
+from uqsa_compiler.names import unused_name
 from uqsa_compiler.writers.losses import named
 
 

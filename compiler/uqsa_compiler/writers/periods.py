@@ -69,14 +69,10 @@ def _composed(events: list[Event], model: Description) -> dict[str, Expr]:
         ):
             before = {Symbol(name): value for name, value in changes.items()}
             changes |= {
-                name: (written_out(value, _computed(model)) if before else value).xreplace(before)
+                name: (written_out(value, model.formulas) if before else value).xreplace(before)
                 for name, value in step.items()
             }
     return changes
-
-
-def _computed(model: Description) -> dict[str, Expr]:
-    return {r.name: r.law for r in model.reactions} | {d.name: d.formula for d in model.definitions}
 
 
 def _start(
@@ -90,16 +86,14 @@ def _start(
     start = _formulas(values)
     if not at_once:
         return start
-    declared = {q.name: q.value for q in model.quantities} | {
-        s.name: s.value for s in model.species
-    }
+    declared, computed = model.values, model.formulas
     meanings = {name: as_formula(value) for name, value in declared.items() if name not in free}
-    meanings |= {TIME.name: number(t0), **_computed(model), **start}
+    meanings |= {TIME.name: number(t0), **computed, **start}
     # Initial assignments come before these events, and must not see what they change.
     pinned = {
         name: Symbol(name)
         for name, value in declared.items()
-        if isinstance(value, Expr) and name not in _computed(model)
+        if isinstance(value, Expr) and name not in computed
     }
     changes = {**pinned, **_keeping_amounts(at_once, model)}
     return start | {name: written_out(value, meanings) for name, value in changes.items()}

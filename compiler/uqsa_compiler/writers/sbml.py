@@ -9,9 +9,9 @@ from sympy import Expr, Symbol
 from uqsa.errors import UqsaError
 from uqsa_compiler.arithmetic import number
 from uqsa_compiler.description import Description, Quantity, Reaction, Species, TriggeredEvent
+from uqsa_compiler.names import unused_name
 from uqsa_compiler.operators import TIME
 from uqsa_compiler.readers.sbml.document import SBase
-from uqsa_compiler.readers.sbml.elements import unused_name
 from uqsa_compiler.readers.sbml.mathml import OPERATOR_NAMES
 from uqsa_compiler.writers.formulas import TRUTHS, is_literal, split
 from uqsa_compiler.writers.losses import named, renamed

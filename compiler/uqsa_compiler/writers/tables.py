@@ -13,8 +13,8 @@ from uqsa.errors import UqsaError
 from uqsa.experiment import EVERY_OUTPUT, Event, Experiment, Measurement, Setting
 from uqsa.files import inert
 from uqsa_compiler.description import Description, Item, Output, Quantity, Reaction, Species
+from uqsa_compiler.names import unused_name
 from uqsa_compiler.operators import DOSE, TIME
-from uqsa_compiler.readers.sbml.elements import unused_name
 from uqsa_compiler.readers.tables.cells import keyword
 from uqsa_compiler.writers.flattening import flattened, keeps_compartments, refuse_what_tables_lack
 from uqsa_compiler.writers.formulas import MATHML_NAMES, call, infix, joined, number_text

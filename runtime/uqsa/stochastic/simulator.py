@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from uqsa.batch import Settings, Solved
 from uqsa.errors import NotApplicableError, UqsaError, suggestion
-from uqsa.library import open_library
+from uqsa.library import open_library, record_type
 from uqsa.parameters import Array
 from uqsa.plan import Plan
 from uqsa.points import Points, Series
@@ -29,7 +29,7 @@ METHODS = ("ssa", "tau")
 MAX_EVENTS = 100_000_000
 LEAP = 0.03
 
-_CHANCE = np.dtype([("stream", "u8"), ("scale", "f8"), ("leap", "f8"), ("allowance", "f8")])
+_CHANCE = record_type("uqsa_chance")
 _MOST_VALUES = 2**31
 _ROUNDING = 1e-14
 _OPTIONS = ("repeats", "volume", "concentration_unit", "seed", "max_events", "leap")

@@ -1,16 +1,14 @@
 """SBML, levels 1 to 3."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from sympy import Expr, Symbol
-
 from uqsa.errors import UqsaError
 from uqsa_compiler.description import Description
-from uqsa_compiler.readers.sbml.algebraic import names_in
+from uqsa_compiler.names import every_formula, names_in
 from uqsa_compiler.readers.sbml.document import open_document
 from uqsa_compiler.readers.sbml.model import ModelReader
 
@@ -31,8 +29,7 @@ def read_incomplete(path: Path) -> Incomplete:
 
 def still_unvalued(model: Description, unvalued: Mapping[str, UqsaError]) -> dict[str, UqsaError]:
     """Less what tables have given a value since, in the model or in every run."""
-    values = {s.name: s.value for s in model.species} | {q.name: q.value for q in model.quantities}
-    values |= {parameter.name: parameter.value for parameter in model.parameters}
+    values = model.values | {parameter.name: parameter.value for parameter in model.parameters}
     starts = [
         {*e.values, *dict(doses)} if e.preequilibration is None else set(e.preequilibration)
         for e in model.experiments
@@ -51,7 +48,7 @@ def settle_missing_values(model: Description, unvalued: Mapping[str, UqsaError])
     if not unvalued:
         return model
     solved = {rule.name for rule in model.algebraic_rules}
-    needed = names_in(formulas(model), {})
+    needed = names_in(every_formula(model), {})
     needed |= {s.name for s in model.species if not s.boundary} | {r.name for r in model.rate_rules}
     needed |= {s.compartment or "" for s in model.species if not s.is_amount}
     if faults := [str(unvalued[name]) for name in unvalued if name in needed - solved]:
@@ -66,21 +63,3 @@ def settle_missing_values(model: Description, unvalued: Mapping[str, UqsaError])
         quantities=tuple(replace(q, value=values.get(q.name, q.value)) for q in model.quantities),
         remarks=(*model.remarks, *remarks),
     )
-
-
-def formulas(model: Description) -> Iterator[Expr]:
-    """Every formula of a model, and the names that its experiments take values from."""
-    parts: list[object] = [quantity.value for quantity in model.quantities]
-    parts += [part for s in model.species for part in (s.value, s.conversion_factor)]
-    for items in (model.definitions, model.rate_rules, model.algebraic_rules):
-        parts += [item.formula for item in items]
-    for reaction in model.reactions:
-        parts += [reaction.law, *(n for _, n in (*reaction.reactants, *reaction.products))]
-    for event in model.events:
-        parts += [event.trigger, event.delay, event.priority, *(f for _, f in event.assignments)]
-    parts += [formula for change in model.transformations for _, formula in change.assignments]
-    parts += [part for output in model.outputs for part in (output.formula, output.noise)]
-    for experiment in model.experiments:
-        settings = [*experiment.values.values(), *(experiment.preequilibration or {}).values()]
-        parts += [Symbol(setting) for setting in settings if isinstance(setting, str)]
-    return (part for part in parts if isinstance(part, Expr))

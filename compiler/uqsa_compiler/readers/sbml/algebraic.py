@@ -1,19 +1,8 @@
 """Which variable each algebraic rule determines, which SBML leaves to the reader."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
-from sympy import Expr
-
-
-def names_in(formulas: Iterable[Expr], definitions: Mapping[str, Expr]) -> set[str]:
-    """The names that the formulas use, directly or through definitions."""
-    found: set[str] = set()
-    pending = list(formulas)
-    while pending:
-        new = {symbol.name for symbol in pending.pop().free_symbols} - found
-        found |= new
-        pending += [definitions[name] for name in new if name in definitions]
-    return found
+from uqsa_compiler.names import names_in as names_in
 
 
 def match_rules(uses: Sequence[set[str]], candidates: Sequence[str]) -> dict[int, str]:

@@ -8,16 +8,11 @@ import libsbml
 from sympy import Expr, Symbol
 
 from uqsa.errors import Place, UqsaError, suggestion
+from uqsa_compiler.names import unused_name
 from uqsa_compiler.readers.sbml.document import SBase
 from uqsa_compiler.readers.sbml.mathml import Translator, is_random
 
 LEVEL_1_CONSTANT = re.compile(r"\b(pi|exponentiale|true|false|inf|nan)\b", re.IGNORECASE)
-
-
-def unused_name(wanted: str, taken: Container[str]) -> str:
-    while wanted in taken:
-        wanted += "_"
-    return wanted
 
 
 class Elements:

@@ -21,10 +21,11 @@ from uqsa_compiler.description import (
     Species,
     TriggeredEvent,
 )
+from uqsa_compiler.names import names_in, unused_name
 from uqsa_compiler.readers.sbml import units
-from uqsa_compiler.readers.sbml.algebraic import match_rules, names_in
+from uqsa_compiler.readers.sbml.algebraic import match_rules
 from uqsa_compiler.readers.sbml.document import SBase
-from uqsa_compiler.readers.sbml.elements import Elements, unused_name
+from uqsa_compiler.readers.sbml.elements import Elements
 
 Role = Literal["parameter", "input", "constant", "compartment"]
 

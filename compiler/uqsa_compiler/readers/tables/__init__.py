@@ -26,7 +26,6 @@ from uqsa_compiler.readers.tables.settings import Settings
 from uqsa_compiler.readers.tables.stimuli import Stimulus, apply_stimuli
 from uqsa_compiler.readers.tables.structure import (
     check_expansion,
-    initial_values,
     unused_quantities,
 )
 
@@ -95,7 +94,7 @@ def _require_model(document: Document) -> None:
 
 
 def _report_unused(model: Description, base: Description | None, findings: Findings) -> None:
-    known = initial_values(base) if base else {}
+    known = base.values if base else {}
     for item in unused_quantities(model):
         if base is None:
             if item.role != "compartment":

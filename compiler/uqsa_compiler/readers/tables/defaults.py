@@ -8,13 +8,13 @@ import numpy as np
 
 from uqsa.errors import Place, UqsaError
 from uqsa_compiler.description import Description
+from uqsa_compiler.names import names_in
 from uqsa_compiler.readers.tables import units
 from uqsa_compiler.readers.tables.cells import keyword
 from uqsa_compiler.readers.tables.dimensions import Dimensions, conflicts_in
 from uqsa_compiler.readers.tables.document import Document
 from uqsa_compiler.readers.tables.entries import Entry
 from uqsa_compiler.readers.tables.findings import Findings
-from uqsa_compiler.readers.tables.structure import reachable
 from uqsa_compiler.readers.tables.units import Dimension, Unit, parse_unit
 from uqsa_compiler.readers.tables.values import unit_of, value_of
 
@@ -41,7 +41,7 @@ def unit_system(
     clock = defaults.get("time")
     if clock and clock.dimension != units.TIME:
         raise UqsaError("the default for time is no unit of time", document["Defaults"][0].place)
-    in_laws = reachable(model, [reaction.law for reaction in model.reactions])
+    in_laws = names_in((reaction.law for reaction in model.reactions), model.formulas)
     used = {
         q.name: labels[q.name] for q in model.quantities if q.name in in_laws and q.name in labels
     }

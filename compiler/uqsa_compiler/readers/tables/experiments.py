@@ -11,7 +11,6 @@ from uqsa_compiler.readers.tables.document import Document
 from uqsa_compiler.readers.tables.schedules import read_schedule
 from uqsa_compiler.readers.tables.settings import Settings
 from uqsa_compiler.readers.tables.stimuli import Stimulus, read_stimuli
-from uqsa_compiler.readers.tables.structure import initial_values
 from uqsa_compiler.readers.tables.table import Row, Table
 
 _KEYWORDS = {
@@ -219,7 +218,7 @@ class _Reader:
             return {} if cell.flag() else None
         before = self._values(self.rows[cell.text])
         # Only what reactions change carries over; all else returns to its default.
-        defaults = initial_values(self.settings.model)
+        defaults = self.settings.model.values
         for name in sorted(before.keys() - values.keys() - self.settings.reacting):
             if not isinstance(defaults[name], int | float):
                 cell.fail(f"give {name!r} a value in this row too")

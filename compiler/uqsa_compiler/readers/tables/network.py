@@ -49,7 +49,7 @@ class _Builder:
             key: entry.name for entry in entries["Compartment"] for key in (entry.title, entry.id)
         }
         self.extensive = self._laws_are_amounts()
-        self.computed = {item.name for item in (*base.definitions, *base.reactions)}
+        self.computed = set(base.formulas)
 
     def build(self) -> Description:
         steps = {

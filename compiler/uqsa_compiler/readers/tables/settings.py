@@ -30,7 +30,7 @@ class Settings:
         self.findings = findings
         self.model, self.names, self.entries, self.seconds = model, names, entries, seconds
         self.quantities = {item.name for item in model.quantities}
-        self.computed = {item.name for item in (*model.definitions, *model.reactions)}
+        self.computed = set(model.formulas)
         self.species = {item.name for item in model.species}
         self.settable = (self.quantities | self.species) - self.computed
         listed = {entry.name for entry in entries["Parameter"]}

@@ -12,7 +12,6 @@ from uqsa.experiment import Event, Experiment, Setting
 from uqsa_compiler.description import Definition, Description, Quantity
 from uqsa_compiler.operators import TIME, piecewise
 from uqsa_compiler.readers.tables.settings import Settings
-from uqsa_compiler.readers.tables.structure import initial_values
 from uqsa_compiler.readers.tables.table import Table
 
 TRACE_ROWS = 100
@@ -106,7 +105,7 @@ def _ramps(course: Stimulus, level: str, slope: str, since: str) -> list[Event]:
 def _with_ramps(model: Description, name: str, courses: Mapping[str, Stimulus]) -> Description:
     """Defines the compound as a straight line whose coefficients events replace at each knot."""
     level, slope, since, driven = (f"{name}:{part}" for part in ("level", "slope", "since", "on"))
-    added = {level: initial_values(model)[name], slope: 0.0, since: 0.0}
+    added = {level: model.values[name], slope: 0.0, since: 0.0}
     formula = Symbol(level) + Symbol(slope) * (TIME - Symbol(since))
     rule = next((item for item in model.definitions if item.name == name), None)
     if rule:

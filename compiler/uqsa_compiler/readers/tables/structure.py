@@ -1,28 +1,21 @@
 """How formulas depend on each other: cycles, the size when all are written out, unused names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from sympy import Expr
 
 from uqsa.errors import UqsaError
 from uqsa_compiler.description import Description, Quantity
+from uqsa_compiler.names import names_in
 
 MAX_EXPANDED = 2_000_000
 MAX_EXPANDED_DEPTH = 200
 
 
-def initial_values(model: Description) -> dict[str, float | Expr]:
-    return {s.name: s.value for s in model.species} | {q.name: q.value for q in model.quantities}
-
-
 def _computed(model: Description, initial: bool = False) -> dict[str, Expr]:
-    starts = initial_values(model) if initial else {}
-    return {
-        **{name: value for name, value in starts.items() if isinstance(value, Expr)},
-        **{item.name: item.formula for item in model.definitions},
-        **{item.name: item.law for item in model.reactions},
-    }
+    starts = model.values if initial else {}
+    return {name: x for name, x in starts.items() if isinstance(x, Expr)} | model.formulas
 
 
 def _names(formula: Expr) -> list[str]:
@@ -67,28 +60,17 @@ def _extent(formula: Expr, known: Mapping[str, tuple[int, int]]) -> tuple[int, i
     return 1 + sum(size for size, _ in parts), max((depth + 1 for _, depth in parts), default=0)
 
 
-def reachable(model: Description, roots: Iterable[Expr], initial: bool = False) -> set[str]:
-    """Every name that `roots` depend on."""
-    formulas, pending, seen = _computed(model, initial), list(roots), set[str]()
-    while pending:
-        new = set(_names(pending.pop())) - seen
-        seen |= new
-        pending += [formulas[name] for name in new if name in formulas]
-    return seen
-
-
 def unused_quantities(model: Description) -> list[Quantity]:
     roots = [
         *(reaction.law for reaction in model.reactions),
         *(item.value for item in model.species if isinstance(item.value, Expr)),
         *(rule.formula for rule in model.rate_rules),
         *(rule.formula for rule in model.algebraic_rules),
-        *(formula for item in model.transformations for _, formula in item.assignments),
-        *(formula for item in model.events for _, formula in item.assignments),
+        *(formula for change in model.changes for _, formula in change.assignments),
         *(f for event in model.events for f in (event.trigger, event.delay) if f is not None),
         *(f for output in model.outputs for f in (output.formula, output.noise) if f is not None),
     ]
-    used: set[object] = {*reachable(model, roots, initial=True)}
+    used: set[object] = {*names_in(roots, _computed(model, initial=True))}
     used.update(name for item in model.species for name in (item.name, item.compartment))
     for experiment in model.experiments:
         used.update(experiment.values.values(), (experiment.preequilibration or {}).values())

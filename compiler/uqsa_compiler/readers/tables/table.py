@@ -125,8 +125,8 @@ class Table:
         self.absent.update(keys)
         return None
 
-    def require(self, title: str, *keys: str) -> Column:
-        column = self.column(keyword(title), *keys)
+    def require(self, title: str) -> Column:
+        column = self.column(keyword(title))
         if column is None:
             raise self.lacks(title)
         return column
