@@ -1,11 +1,25 @@
 """A problem in words and formulas, as `uqsa check` and the report show it."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from uqsa.experiment import Experiment, Setting
 from uqsa.problem import Problem, Section, is_measured
 
-SPECIES, CONSTANTS = "Species", "Inputs and constants"
+SPECIES, CONSTANTS, REACTIONS, WIRING = "Species", "Inputs and constants", "Reactions", "Wiring"
+
+
+class Link(NamedTuple):
+    """A row of the section `WIRING`, which is drawn and not printed.
+
+    A species is a "reactant", "product" or "modifier" of a reaction. The other roles are marks: a
+    reaction is "reversible", and a species "clamped" or "observed".
+    """
+
+    reaction: str
+    role: str
+    species: str
+    coefficient: str = ""
 
 
 def list_problem(problem: Problem) -> list[Section]:

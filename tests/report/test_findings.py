@@ -1,5 +1,6 @@
 """The statistics behind the verdict, and the equations that are shown."""
 
+import dataclasses
 import pickle
 import subprocess
 import sys
@@ -142,3 +143,15 @@ def test_the_listing_imports_no_heavy_library():
         "assert not {'petab', 'libsbml', 'openpyxl', 'pint'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(("extensive", "laws"), [(True, [["A + B"]]), (False, [])])
+def test_a_growing_compartment_conserves_amounts_and_not_concentrations(extensive, laws):
+    model = describe({}, constants={"V": 1}, rates={"V": "1"}, reactions=["A -> B: A"])
+    model = dataclasses.replace(
+        model,
+        species=(d.Species("A", 1.0, "V"), d.Species("B", 0.0, "V")),
+        reactions=(dataclasses.replace(model.reactions[0], extensive=extensive),),
+    )
+    found = dict(list_network(model))["Conservation laws"]
+    assert [[" + ".join(sorted(law.split(" + ")))] for [law] in found] == laws

@@ -1,6 +1,7 @@
 import base64
 import dataclasses
 import io
+import itertools
 import json
 import os
 import shlex
@@ -12,13 +13,17 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from matplotlib.transforms import Bbox
 from PIL import Image
 from scipy import stats
+from sympy import S
 
 import uqsa
+from small_models import describe, formula
 from table_documents import decay, write_folder
 from uqsa.cli import main
 from uqsa.inference.posterior import Origin
+from uqsa_compiler.description import Reaction
 
 SECTIONS = ["verdict", "model", "predictions", "residuals", "parameters", "pairs", "traces"]
 SECTIONS += ["sensitivity", "reproduce"]
@@ -94,32 +99,70 @@ def test_the_stored_result_gives_the_same_page_without_the_compiler(run, tmp_pat
     assert (tmp_path / "report.html").read_bytes() == (run / "report.html").read_bytes()
 
 
-def test_a_browser_shows_it(run, tmp_path):
+def measured_in_a_browser(report, script, folder, width):
+    """The report may run no script, so a frame around it does the measuring."""
     names = ("chromium", "chromium-browser", "google-chrome")
     browser = next(filter(None, map(shutil.which, names)), None)
     if browser is None:
         pytest.skip("neither Chromium nor Chrome is on the PATH")
-    # The report may run no script, so a frame around it does the measuring.
-    probe = tmp_path / "probe.html"
-    probe.write_text(f"""<iframe src="{(run / "report.html").as_uri()}" width="420"></iframe>
+    probe = folder / "probe.html"
+    probe.write_text(f"""<iframe src="{report.as_uri()}" width="{width}"></iframe>
 <script>onload = () => {{
   const page = frames[0].document, root = page.documentElement;
-  document.body.textContent = JSON.stringify({{
-    decoded: [...page.images].map(image => image.naturalWidth > 0),
-    targets: [...page.links].map(link => page.querySelector(link.hash) !== null),
-    overflow: root.scrollWidth - root.clientWidth,
-    layout: frames[0].getComputedStyle(page.getElementById("verdict")).display,
-  }});
+  const all = selector => [...page.querySelectorAll(selector)];
+  document.body.textContent = JSON.stringify({{{script}}});
 }}</script>""")
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    options = [*(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
+    options = [*(f"--{flag}" for flag in flags.split()), f"--user-data-dir={folder / 'profile'}"]
     shown = subprocess.run(
         [browser, *options, probe.as_uri()], capture_output=True, text=True, check=True, timeout=120
     )
-    found = json.loads(shown.stdout.partition("<body>")[2].partition("</body>")[0])
+    return json.loads(shown.stdout.partition("<body>")[2].partition("</body>")[0])
+
+
+def test_a_browser_shows_it(run, tmp_path):
+    script = """
+    decoded: [...page.images].map(image => image.naturalWidth > 0),
+    targets: [...page.links].map(link => page.querySelector(link.hash) !== null),
+    overflow: root.scrollWidth - root.clientWidth,
+    layout: frames[0].getComputedStyle(page.getElementById("verdict")).display,
+    """
+    found = measured_in_a_browser(run / "report.html", script, tmp_path, 420)
     assert found == {"decoded": [True] * 6, "targets": [True] * 8, "overflow": 0, "layout": "grid"}
+
+
+def test_a_browser_shows_every_name_of_the_network_clear_and_legible(tmp_path):
+    model = uqsa.compile("CaMKII").select("autophosphorylation").with_parameters(["kauto"])
+    drawn(model).report(tmp_path / "report.html")
+    script = """
+    frame: all("#network svg")[0].getBoundingClientRect(),
+    names: all(".species text").map(text => [text.textContent, text.getBoundingClientRect()]),
+    styles: [".reactant", ".modifier"].map(s => frames[0].getComputedStyle(all(s)[0]))
+      .map(style => [style.strokeDasharray, style.markerEnd]),
+    """
+    found = measured_in_a_browser(tmp_path / "report.html", script, tmp_path, 1200)
+    assert set(model.species) <= {name for name, _ in found["names"]}
+    frame, *boxes = (
+        Bbox.from_extents(box["left"], box["top"], box["right"], box["bottom"])
+        for box in (found["frame"], *(box for _, box in found["names"]))
+    )
+    assert all(box.height >= 10 and frame.count_contains(box.corners()) == 4 for box in boxes)
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert found["styles"] == [["none", "none"], ["4px, 3px", 'url("#modifies")']]
+
+
+def test_names_in_the_drawing_stay_text(tmp_path):
+    name = "<b>&</text></svg>"
+    model = describe({"A": 1, name: 0}, {"k": 1}, outputs={"y": "A"})
+    reaction = Reaction("<i>r", (("A", S.One),), ((name, S.One),), formula("k*A"))
+    data = uqsa.Experiment("e", [0, 1], {"y": [1, 0.4]}, {"y": 0.1})
+    compiled = uqsa.compile(dataclasses.replace(model, reactions=(reaction,), experiments=(data,)))
+    drawn(compiled).report(tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    assert page.words.count(name) == 3  # as a label, as its title, and in the table
+    assert not {"b", "i"} & {tag for tag, _ in page.tags}
 
 
 def test_a_plain_posterior_needs_its_model_for_the_rest(tmp_path, capsys):

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 
 from sympy import Expr
 
-from uqsa.listing import CONSTANTS, SPECIES, setting
+from uqsa.listing import CONSTANTS, REACTIONS, SPECIES, WIRING, setting
 from uqsa.parameters import to_linear
 from uqsa.problem import Section
 from uqsa_compiler.conservation import conservation_laws, stoichiometry
 from uqsa_compiler.description import Description, Output
 from uqsa_compiler.operators import DOSE, TIME
 from uqsa_compiler.writers.formulas import MATHML_NAMES, call, infix
+from uqsa_compiler.writers.wiring import list_wiring
 
 _SPELLINGS = {name: call(name) for name in (*MATHML_NAMES.values(), "inf", "nan")}
 
@@ -40,12 +41,13 @@ def list_network(model: Description) -> list[Section]:
         (SPECIES, species),
         (CONSTANTS, constants),
         ("Expressions", [[d.name, f"= {_text(d.formula)}"] for d in model.definitions]),
-        ("Reactions", reactions),
+        (REACTIONS, reactions),
         ("Equations", [[left, f"= {right}"] for left, right in _equations(model)]),
         ("Conservation laws", laws),
         ("Transformations", [[t.name, _set(t.assignments)] for t in model.transformations]),
         ("Events", events),
         ("Outputs", [[o.name, f"= {_text(o.formula)}", _noise(o)] for o in model.outputs]),
+        (WIRING, [list(link) for link in list_wiring(model)]),
     ]
 
 

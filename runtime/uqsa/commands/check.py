@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from uqsa.folder import is_compiled
-    from uqsa.listing import list_problem, setting
+    from uqsa.listing import WIRING, list_problem, setting
     from uqsa.priors import Prior
     from uqsa.sources import compile, locate
 
@@ -36,7 +36,7 @@ def execute(arguments: argparse.Namespace) -> int:
         problem = compile(path, tables=arguments.tables).problem
     else:
         problem = _read(path, arguments.tables, arguments.units)
-    sections = list_problem(problem)
+    sections = [section for section in list_problem(problem) if section[0] != WIRING]
     if problem.parameters:
         priors = Prior.from_parameters(problem.parameters).describe()
         free = [[p.name, p.scale, setting(p.value), priors[p.name]] for p in problem.parameters]

@@ -1,6 +1,5 @@
 """Gathers the findings, figures and tables, and fills in the template."""
 
-from importlib import resources
 from typing import Any
 
 import jinja2
@@ -13,10 +12,12 @@ from uqsa import ranks
 from uqsa.errors import UqsaError
 from uqsa.files import PathLike, staged
 from uqsa.inference import Posterior
+from uqsa.listing import WIRING
 from uqsa.parameters import to_linear
 from uqsa.report import figures
 from uqsa.report.adequacy import assess
 from uqsa.report.narrowing import Narrowing, compare_with_prior
+from uqsa.report.network import draw_network
 from uqsa.report.review import review, stored_indices
 from uqsa.report.verdict import verdict
 
@@ -41,11 +42,14 @@ def write_report(posterior: Posterior, path: PathLike, *, threads: int | None = 
 
 def _write(posterior: Posterior, path: PathLike) -> None:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("uqsa.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    template = resources.files("uqsa.report").joinpath("report.html.j2").read_text("utf-8")
     with pyplot.ioff(), pyplot.style.context("default"):
-        page = environment.from_string(template).render(_contents(posterior))
+        page = environment.get_template("report.html.j2").render(_contents(posterior))
     with staged(path) as draft:
         draft.write_text(page, "utf-8")
 
@@ -58,12 +62,15 @@ def _contents(posterior: Posterior) -> dict[str, Any]:
         adequacy = assess(prediction.with_doses, found["residuals"].to_numpy().astype(float))
     if prediction is not None and "first" in found:
         indices = stored_indices(found, posterior.parameters, prediction.bands)
+    listing = posterior.origin.listing if posterior.origin else ()
     paired = len(posterior.parameters) > 1
     is_population = (
         posterior.threshold is not None and "mcmc" not in posterior.statistics["acceptance"]
     )
     return {
         "posterior": posterior,
+        "listing": [(title, rows) for title, rows in listing if title != WIRING],
+        "network": draw_network(listing),
         "prediction": prediction,
         "adequacy": adequacy,
         "indices": indices,
