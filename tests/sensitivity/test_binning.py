@@ -113,3 +113,30 @@ def test_a_column_of_run_ids_is_no_input_or_output():
         assert_allclose(found, expected, atol=1e-6)
     with pytest.raises(uqsa.UqsaError, match="one number per run"):
         uqsa.prcc(x, lambda x: {"y": 1.0})
+
+
+@pytest.mark.parametrize(
+    ("f", "first"),
+    [
+        (lambda a, b: np.exp(3 * a), 1),
+        (lambda a, b: a**6, 1),
+        (lambda a, b: 1.0 * (a > 2.7), 1),
+        (lambda a, b: np.exp(1.5 * a + 0.3 * b), np.expm1(2.25) / np.expm1(2.34)),
+    ],
+)
+def test_a_few_extreme_draws_do_not_hide_their_cause(f, first):
+    samples = np.random.default_rng(1).normal(size=(30, 4000, 2))
+    results = [uqsa.binned_sobol(x, f(*x.T)) for x in samples]
+    found, low, high = np.transpose(
+        [[table.iloc[0, 0] for table in result.tables().values()] for result in results]
+    )
+    assert found.mean() == pytest.approx(first, abs=0.02)
+    assert np.mean((low <= first) & (first <= high)) >= 0.85
+
+
+def test_ties_and_copies_do_not_pass_for_a_smooth_curve():
+    rng = np.random.default_rng(1)
+    x = rng.integers(4, size=(4000, 1)).astype(float)
+    y = x[:, 0] + rng.normal(0, np.sqrt(1.25 / 4), 4000)
+    for rows in (np.argsort(y), np.repeat(np.arange(4000), 3)):
+        assert uqsa.binned_sobol(x[rows], y[rows]).first.iloc[0, 0] == pytest.approx(0.8, abs=0.02)

@@ -6,6 +6,10 @@ with the fit to the other segments, which leaves the explained variance without 
 
 What a line misses within its bin lowers an index in proportion to its size, while the noise of many
 bins matters least for a large one. So large indices are estimated again in finer bins.
+
+No fit to other segments can foresee the few extreme draws that may hold most of a skewed output's
+variance. What it misses at the ends of an input's range could be that input's doing, and is added
+to the interval. The index itself is raised to the floor that `zigzags` gives.
 """
 
 from dataclasses import dataclass
@@ -24,13 +28,15 @@ from uqsa.parameters import Array
 from uqsa.sensitivity.results import Indices, half_width, labelled
 from uqsa.sensitivity.runs import collect_runs
 from uqsa.sensitivity.segments import effective_sizes, note_on_size, segments, uniform_scores
-from uqsa.sensitivity.values import Indexes
+from uqsa.sensitivity.values import Indexes, Mask
+from uqsa.sensitivity.zigzags import OUTERMOST, distinct_runs, least_share
 
 _SEGMENTS = 20
 _LARGE = 0.2
 _FINER = 4
 _DRAWS_IN_BIN = 25
 _DRAWS_IN_TAIL = 6  # effective ones, at least, in the outermost bins
+_NEARLY_ALL = 0.7  # for an index that is surely below this, the floor is of no use
 _OUTPUTS_AT_ONCE = 64  # keeps the sums per segment and bin in the processor's cache
 
 
@@ -85,21 +91,34 @@ def binned_sobol(
         _BinnedLines(u, segment, _edges(count, 0 if bins else size))
         for u, count, size in zip(uniform.T, counts, effective, strict=True)
     ]
-    first, error = _in_blocks(outputs, fits, segment)
+    first, error, missed = _in_blocks(outputs, fits, segment)
     gain, large = np.zeros_like(first), (first > _LARGE) & (bins is None)
     for i in np.flatnonzero(large.any(axis=1)):
         count = min(_FINER * counts[i], max(int(effective[i]) // _DRAWS_IN_BIN, counts[i]))
         finer = _BinnedLines(uniform[:, i], segment, _edges(count, effective[i]))
-        [refined], [error[i, large[i]]] = _in_blocks(outputs[:, large[i]], [finer], segment)
+        found = _in_blocks(outputs[:, large[i]], [finer], segment)[:, 0]
+        refined, error[i, large[i]], missed[i, large[i]] = found
         gain[i, large[i]] = np.maximum(refined - first[i, large[i]], 0)
         first[i, large[i]] = refined
     width = half_width(error, segment.max(), confidence)
     # Still finer bins might gain as much again.
-    interval = first - width, first + width + gain
+    low, high = first - width, first + width + gain + missed
+    if bins is None:
+        _raise_to_floors(first, high > _NEARLY_ALL, runs.x, outputs)
+    tables = (np.minimum(table, 1) for table in (first, low, np.maximum(high, first)))
     return BinnedSobol(
-        *labelled(runs.names, runs.columns, first, *interval),
+        *labelled(runs.names, runs.columns, *tables),
         **runs.facts(*note_on_size(effective)),
     )
+
+
+def _raise_to_floors(first: Array, candidates: Mask, x: Array, y: Array) -> None:
+    distinct = distinct_runs(x, y)
+    for i in np.flatnonzero(candidates.any(axis=1)):
+        order = distinct[np.argsort(x[distinct, i], kind="stable")]
+        values = np.flatnonzero(candidates[i])
+        for some in np.array_split(values, -(-len(values) // _OUTPUTS_AT_ONCE)):
+            first[i, some] = np.maximum(first[i, some], least_share(y[np.ix_(order, some)]))
 
 
 def _edges(count: int, effective: float) -> Array:
@@ -122,14 +141,19 @@ class _BinnedLines:
 
         self.shape = (segment.max() + 1, len(sizes), -1)
         cell, cells = segment * len(sizes) + which, self.shape[0] * len(sizes)
+        self.ends = np.argsort(uniform, kind="stable")[np.arange(-OUTERMOST, OUTERMOST)]
+        self.end_cells, self.end_z = (segment[self.ends], which[self.ends]), z[self.ends, None]
         self.sum_of = sparse.csc_array((np.ones(n), (cell, np.arange(n))), shape=(cells, n))
         self.moment_of = sparse.csc_array((z, (cell, np.arange(n))), shape=(cells, n))
         self.n, self.z, self.zz = (
             np.bincount(cell, z**power, cells).reshape(self.shape) for power in range(3)
         )
 
-    def score(self, y: Array) -> tuple[Array, Array]:
-        """Per segment, the sums of y·fit and of fit², with the fit from the other segments."""
+    def score(self, y: Array) -> tuple[Array, Array, Array]:
+        """Per segment, the sums of y·fit and of fit², with the fit from the other segments.
+
+        Also the sum of squares that this fit misses in the outermost draws.
+        """
         sums = np.asarray(self.sum_of @ y).reshape(self.shape)
         moments = np.asarray(self.moment_of @ y).reshape(self.shape)
         count = np.maximum(_others(self.n), 1)
@@ -141,7 +165,8 @@ class _BinnedLines:
         level = rest / count - slope * centre
         products = (level * sums + slope * moments).sum(axis=1)
         squares = level * (level * self.n + slope * (2 * self.z)) + slope**2 * self.zz
-        return products, squares.sum(axis=1)
+        missed = y[self.ends] - level[self.end_cells] - slope[self.end_cells] * self.end_z
+        return products, squares.sum(axis=1), (missed**2).sum(axis=0)
 
 
 def _others(per_segment: Array | Indexes) -> Array:
@@ -157,18 +182,19 @@ def _in_blocks(y: Array, fits: list[_BinnedLines], segment: Indexes) -> Array:
 
 
 def _indices(y: Array, fits: list[_BinnedLines], segment: Indexes) -> Array:
-    """The indices and their standard errors, (2, parameter, value)."""
+    """The indices, their standard errors and the shares missed, (3, parameter, value)."""
     member = sparse.csc_array((np.ones(len(y)), (segment, np.arange(len(y)))))
     sizes = np.bincount(segment)[:, None]
     sums, squares = np.asarray(member @ y), np.asarray(member @ (y * y))
     of_mean = (sums * _others(sums) / _others(sizes)).sum(axis=0)
     total = np.maximum(squares.sum(axis=0) - of_mean, 1.0)  # the floor is for constant values
-    result = np.empty((2, len(fits), y.shape[1]))
+    result = np.empty((3, len(fits), y.shape[1]))
     for i, fit in enumerate(fits):
-        products, fitted = fit.score(y)
+        products, fitted, missed = fit.score(y)
         first = (products.sum(axis=0) - of_mean) / total
         influence = 2 * products - fitted - first * squares
         influence -= sizes * influence.sum(axis=0) / len(y)
         variance = (influence**2).sum(axis=0) * len(sizes) / (len(sizes) - 1)
-        result[:, i] = first, np.sqrt(variance) / total
+        by_chance = 3 * (1 - first) * len(fit.ends) / len(y)  # thrice the miss of ordinary draws
+        result[:, i] = first, np.sqrt(variance) / total, np.maximum(missed / total - by_chance, 0)
     return result
