@@ -168,3 +168,27 @@ def test_an_emulator_takes_one_point_by_its_names():
     point = {"b": 0.5, "a": -0.5}
     for given in (point, pd.Series(point), [-0.5, 0.5]):
         assert_allclose(emulator.predict(given).mean, [[1]], atol=0.01)
+
+
+@pytest.mark.parametrize("levels", [(-1, 0, 1), (1, 10, 100), ("low", "mid", "high")])
+def test_centre_points_give_curvature_and_pure_error(levels):
+    codes = np.array([[0, 0], [0, 2], [2, 0], [2, 2], *[[1, 1]] * 4])
+    x = pd.DataFrame(np.array(levels)[codes], columns=["a", "b"])
+    y = np.array([1, 3, 7, 13, 9, 10, 10, 11.0])
+    table = uqsa.anova(x, y)
+    assert table.percent.index.tolist() == ["a", "b", "a:b", "(curvature)", "residual"]
+    curvature = 4 * 4 * (10 - 6) ** 2 / 8
+    assert_allclose(table.sum_of_squares["y"], [64, 16, 4, curvature, 2])
+    assert table.p_values.iloc[3, 0] == pytest.approx(stats.f.sf(curvature / (2 / 3), 1, 3))
+    result = uqsa.effects(x, y)
+    assert_allclose(result.effects["y"], [8, 4, 2, 4])
+    assert_allclose(result.means.loc["a", "y"], [2, 10, 10])
+
+
+def test_centre_points_in_a_fraction_with_a_factor_of_words():
+    corners = designs.fractional_factorial(coded("abc") | {"mesh": ["coarse", "fine"]})
+    centres = pd.DataFrame({"a": 0.0, "b": 0.0, "c": 0.0, "mesh": ["coarse", "fine"] * 2})
+    x = pd.concat([corners, centres], ignore_index=True)
+    y = 3 * x["a"] + 5 * x["b"] ** 2 + (x["mesh"] == "fine")
+    found = uqsa.effects(x, y).effects["y"]
+    assert_allclose(found[["a", "b", "mesh", "(curvature)"]], [6, 0, 1, -5], atol=1e-9)

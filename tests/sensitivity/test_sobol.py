@@ -102,3 +102,16 @@ def test_many_outputs_are_streamed():
     tracemalloc.stop()
     assert peak < result.runs * 1500 * 8 / 4
     assert_allclose(result.total, weights**2 / (weights**2).sum(axis=0), atol=0.02)
+
+
+def test_pairs_are_plotted_with_the_parameters():
+    def f(x):
+        return {"y": x[:, 0] * x[:, 2] + 0.1 * x[:, 1], "z": x[:, 1]}
+
+    result = uqsa.sobol(f, dict.fromkeys("abc", (-1, 1)), n=256, seed=1, second_order=True)
+    bars, heat, pairs = (
+        f.axes[0] for f in (result.plot("y"), result.plot(), result.heatmap("second"))
+    )
+    for axes, first_pair in ((bars, 3), (heat, 3), (pairs, 0)):
+        assert axes.get_yticklabels()[first_pair].get_text() == "a:c"
+    assert bars.containers[2][3].get_width() == result.second.loc[("a", "c"), "y"]

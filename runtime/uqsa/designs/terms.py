@@ -3,10 +3,13 @@
 import functools
 import itertools
 import math
+from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import linalg
 
 from uqsa.designs.factors import check_count, to_codes
@@ -15,7 +18,9 @@ from uqsa.parameters import Array
 
 _MOST_COLUMNS = 6000
 _FEW_LEVELS = 12
+_OFF_CENTRE = 0.01  # as far as rounding takes a centre point
 TOLERANCE = 1e-9
+CURVATURE = "(curvature)"
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,34 @@ def contrasts(levels: int) -> Array:
     return np.asarray(-linalg.helmert(levels).T * math.sqrt(levels))
 
 
+def codings(design: pd.DataFrame) -> tuple[list[Array], NDArray[np.bool_]]:
+    """Each factor's contrasts, and which runs are centre points of a two-level design.
+
+    In those, and only there, several factors are halfway (or halfway in logarithms) at once. Their
+    curvatures cannot be told apart, so each of them keeps one straight contrast.
+    """
+    codes, levels = to_codes(design)
+    coding = [contrasts(len(own)) for own in levels.values()]
+    halved = [j for j, own in enumerate(levels.values()) if _has_centre(own)]
+    sets = Counter((codes[:, j] == 1).tobytes() for j in halved)
+    centre = np.zeros(len(design), bool)
+    for runs in (runs for runs, factors in sets.most_common(1) if factors > 1):
+        centre = np.frombuffer(runs, bool)
+        for j in (j for j in halved if np.array_equal(codes[:, j] == 1, centre)):
+            coding[j] = np.array([[-1.0], [0.0], [1.0]])
+    return coding, centre
+
+
+def _has_centre(levels: list[Any]) -> bool:
+    if len(levels) != 3 or any(isinstance(level, str) for level in levels):
+        return len(levels) == 3 and str(levels[1]).casefold() in ("0", "mid", "medium")
+    low, middle, high = map(float, levels)
+    even = math.isclose(middle - low, high - middle, rel_tol=_OFF_CENTRE)
+    return even or (low > 0 and math.isclose(middle / low, high / middle, rel_tol=_OFF_CENTRE))
+
+
 def terms_of(design: pd.DataFrame, order: int) -> list[Term]:
-    """All main effects, then the interactions of up to `order` factors."""
+    """All main effects, the interactions of up to `order` factors, and any curvature."""
     check_count(order, "order")
     codes, levels = to_codes(design)
     for name, own in levels.items():
@@ -43,7 +74,8 @@ def terms_of(design: pd.DataFrame, order: int) -> list[Term]:
                 "factorial design; use uqsa.emulate, uqsa.prcc or uqsa.binned_sobol"
             )
     names = list(levels)
-    own_columns = [contrasts(len(levels[name]))[codes[:, j]] for j, name in enumerate(names)]
+    coding, centre = codings(design)
+    own_columns = [own[codes[:, j]] for j, own in enumerate(coding)]
     terms, width = [], 0
     for size in range(1, min(order, len(names)) + 1):
         for factors in itertools.combinations(range(len(names)), size):
@@ -55,6 +87,8 @@ def terms_of(design: pd.DataFrame, order: int) -> list[Term]:
                 )
             columns = functools.reduce(_row_products, [own_columns[j] for j in factors])
             terms.append(Term(":".join(names[j] for j in factors), factors, columns))
+    if centre.any():
+        terms.append(Term(CURVATURE, (len(names),), centre[:, None].astype(float)))
     return terms
 
 

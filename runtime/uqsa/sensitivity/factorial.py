@@ -13,7 +13,7 @@ from scipy import special
 
 from uqsa import designs, ranks
 from uqsa.designs.factors import to_codes
-from uqsa.designs.terms import contrasts
+from uqsa.designs.terms import CURVATURE, codings
 from uqsa.errors import UqsaError, suggestion
 from uqsa.sensitivity.evaluation import is_runnable
 from uqsa.sensitivity.linear_model import Fit, estimable_terms
@@ -104,6 +104,7 @@ class Effects(_Terms):
 
     For a pair it is half of what the one's effect changes with the other. `means` has the fitted
     mean at every level, which also shows curvature. Intervals need runs to spare, or are NaN.
+    With centre points, "(curvature)" is their mean minus that of the corners.
     """
 
     effects: pd.DataFrame
@@ -155,9 +156,12 @@ def _effects(runs: Runs, order: int, confidence: float) -> Effects:
     model, levels = estimable_terms(runs.inputs, order), to_codes(runs.inputs)[1]
     centre = runs.y.mean(axis=0)
     fit = Fit(model.terms, (runs.y - centre) * ~runs.constant)
-    coding = [contrasts(len(own)) for own in levels.values()]
+    coding = codings(runs.inputs)[0]
     weights = np.zeros((len(model.terms), len(fit.inverse)))
     for row, term in zip(weights, model.terms, strict=True):
+        if term.name == CURVATURE:
+            row[fit.where[term.name]] = 1
+            continue
         halves = [(coding[j][-1] - coding[j][0]) / 2 for j in term.factors]
         row[fit.where[term.name]] = 2 * functools.reduce(np.kron, halves)
     effect = weights @ fit.coefficients
@@ -173,6 +177,9 @@ def _effects(runs: Runs, order: int, confidence: float) -> Effects:
     means = [
         own @ fit.coefficients[fit.where[name]] for name, own in zip(levels, coding, strict=True)
     ]
+    for own, mean in zip(coding, means, strict=True):
+        if own.shape == (3, 1):
+            mean[1] += fit.coefficients[fit.where[CURVATURE]][0]
     keys = [(name, level) for name, own in levels.items() for level in own]
     return Effects(
         *labelled(model.aliases.index, runs.columns, effect, effect - width, effect + width),

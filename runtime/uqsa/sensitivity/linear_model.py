@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from uqsa.designs.terms import TOLERANCE, Term, overlaps, terms_of
+from uqsa.designs.terms import CURVATURE, TOLERANCE, Term, overlaps, terms_of
 from uqsa.errors import UqsaError
 from uqsa.parameters import Array
 
@@ -69,7 +69,8 @@ def estimable_terms(design: pd.DataFrame, order: int) -> EstimableTerms:
     crossing = (shared > TOLERANCE) & ~np.eye(len(every), dtype=bool)
     notes = []
     if not _independent([every[k] for k in kept]):
-        clear = [k for k in kept if k < p or (same[k, k] and not crossing[k, kept].any())]
+        own = {*range(p), *(k for k in kept if every[k].name == CURVATURE)}
+        clear = [k for k in kept if k in own or (same[k, k] and not crossing[k, kept].any())]
         notes.append(
             f"The design cannot separate {len(kept) - len(clear)} interactions, which are left "
             "out. If they are real, they show in the residual or in other terms (designs.aliases)."

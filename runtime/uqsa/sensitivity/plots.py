@@ -43,9 +43,11 @@ def bars(table: pd.DataFrame, measures: Sequence[str], axis_label: str, title: s
     """A group of bars per row of `table`, with whiskers where a measure has an interval."""
     shown = table.head(_MOST_ROWS)
     [axes] = panels(1, (5.0, 1.5 + 0.17 * len(shown) * (1 + len(measures) / 2)))
-    height = 0.8 / len(measures)
+    present = shown[list(measures)].notna().to_numpy()  # a row's bars are centred on its name
+    counts = present.sum(axis=1)
+    height = 0.8 / max(counts.max(), 1)
     for k, name in enumerate(measures):
-        at = np.arange(len(shown)) + (k + 0.5) * height - 0.4
+        at = np.arange(len(shown)) + (present[:, :k].sum(axis=1) + 0.5 - counts / 2) * height
         axes.barh(at, shown[name], height, color=COLOURS[k], label=name)
         if f"{name}_low" in shown:
             axes.hlines(at, shown[f"{name}_low"], shown[f"{name}_high"], color="black", lw=1)

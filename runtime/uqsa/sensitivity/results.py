@@ -191,13 +191,19 @@ class Indices(Result):
         """Parameter against time, or against the values in their order. Constant ones are grey."""
         from uqsa.sensitivity import plots
 
-        tables, measure = self.tables(), measure or self.measures[-1]
-        if measure not in tables:
-            raise UqsaError(f"no table {measure!r}; there are {', '.join(tables)}")
-        table = tables[measure].loc[self.summary().index].astype(float)
-        table.loc[:, self.constant.to_numpy()] = np.nan
-        shown = self.axis_label
+        measure = measure or self.measures[-1]
+        table, shown = self._ranked(measure), self.axis_label
         if self.has_units:
             table, shown = self._comparable(table), "relative effect"
         shown += "" if self.measures == (measure,) else f"\n({measure})"
         return plots.heatmap(table, shown, self.signed)
+
+    def _ranked(self, measure: str) -> pd.DataFrame:
+        if measure not in (tables := self.tables()):
+            raise UqsaError(f"no table {measure!r}; there are {', '.join(tables)}")
+        return self._greyed(tables[measure].loc[self.summary().index])
+
+    def _greyed(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = table.astype(float)
+        table.loc[:, self.constant.to_numpy()] = np.nan
+        return table

@@ -1,11 +1,13 @@
 """Sobol indices of independent inputs: joins Saltelli's scheme, evaluation and estimator."""
 
+from __future__ import annotations
+
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +20,13 @@ from uqsa.parameters import Array
 from uqsa.progress import progress
 from uqsa.sensitivity.estimator import SobolSums, Units, blocks_at_once, pairs_of
 from uqsa.sensitivity.evaluation import Response, batch_size, evaluator, is_runnable
-from uqsa.sensitivity.results import Indices, check_confidence, labelled
+from uqsa.sensitivity.results import Indices, check_confidence, column_position, labelled
 from uqsa.sensitivity.runs import factors_for, in_run_order, input_numbers, outputs_at
-from uqsa.sensitivity.values import Indexes, Mask, Values, account_for_failures
+from uqsa.sensitivity.values import Indexes, Mask, Values, account_for_failures, label
 from uqsa.sharing import summed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 NOISE = "intrinsic noise"
 
@@ -29,6 +34,7 @@ Outputs = Callable[[slice], Values]
 """Gives the values of the runs in these blocks."""
 
 _WIDE = 0.25
+_ROWS_SHOWN = 20  # of parameters, and of pairs, in a figure of both
 _LEAST_TERMS = 256  # into which the sums are split, for ranks to share
 
 
@@ -66,16 +72,40 @@ class Sobol(Indices):
         shares = {"parameters": (1 - noise) * ~self.constant, NOISE: noise}
         return pd.DataFrame(shares | {"noise_low": low, "noise_high": high})
 
+    def plot(self, value: Any = None) -> Figure:
+        """Bars for one value, or a heat map of all. With `second`, the largest pairs follow."""
+        if self.second is None:
+            return super().plot(value)
+        from uqsa.sensitivity import plots
+
+        if value is None and len(self.constant) > 1:
+            rows = [self._ranked("total")[:_ROWS_SHOWN], self._ranked("second")[:_ROWS_SHOWN]]
+            shown = f"{self.axis_label}\n(total; for a pair, second)"
+            return plots.heatmap(pd.concat(rows), shown, self.signed)
+        at = column_position(self.constant.index, value)
+        pairs = pd.DataFrame({name: table.iloc[:, at] for name, table in self._pairs().items()})
+        rows = [self.summary(value)[:_ROWS_SHOWN], pairs.nlargest(_ROWS_SHOWN, "second")]
+        name = label(self.constant.index[at])
+        return plots.bars(pd.concat(rows), (*self.measures, "second"), self.axis_label, name)
+
+    def _ranked(self, measure: str) -> pd.DataFrame:
+        if measure not in (pairs := self._pairs()):
+            return super()._ranked(measure)
+        largest = pairs["second"].mean(axis=1).sort_values(ascending=False).index
+        return self._greyed(pairs[measure].loc[largest])
+
+    def _pairs(self) -> dict[str, pd.DataFrame]:
+        """The tables of second order, with rows named "a:b"."""
+        if self.second is None:
+            return {}
+        names = pd.Index([f"{a}:{b}" for a, b in self.second.index], name="parameter")
+        ends = ("second", "second_low", "second_high")
+        return {name: getattr(self, name).set_axis(names) for name in ends}
+
     def to_frame(self) -> pd.DataFrame:
         """A tidy table, with a row per value and parameter; then the pairs, named "a:b"."""
-        if self.second is None:
-            return super().to_frame()
-        names = pd.Index([f"{a}:{b}" for a, b in self.second.index], name="parameter")
-        pairs = {
-            name: getattr(self, name).set_axis(names)
-            for name in ("second", "second_low", "second_high")
-        }
-        return pd.concat([super().to_frame(), self._tidy(pairs)], ignore_index=True)
+        own, pairs = super().to_frame(), self._pairs()
+        return pd.concat([own, self._tidy(pairs)], ignore_index=True) if pairs else own
 
 
 @ranks.collective
@@ -144,7 +174,7 @@ class _Tally:
     causes: Counter[str]
     lost: int  # blocks with a failed run
 
-    def __add__(self, other: "_Tally") -> "_Tally":
+    def __add__(self, other: _Tally) -> _Tally:
         return _Tally(self.sums + other.sums, self.causes + other.causes, self.lost + other.lost)
 
 
