@@ -66,7 +66,10 @@ def _execute(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return commands.DONE
         except (UqsaError, OSError) as error:
-            print(f"{parser.prog}: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
+            text = str(error)
+            if isinstance(error, OSError) and error.filename:
+                text = f"{error.filename}: {error.strerror}"
+            print(f"{parser.prog}: {text}", *getattr(error, "__notes__", ()), file=sys.stderr)
             return commands.BAD_INPUT
         except KeyboardInterrupt:
             return commands.INTERRUPTED

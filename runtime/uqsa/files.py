@@ -12,11 +12,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from uqsa import ranks
+from uqsa.errors import UqsaError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PathLike = str | os.PathLike[str]
+
+
+def check_parents(target: PathLike) -> None:
+    """Refuses a path at which nothing can be written. Folders that are missing will be made."""
+    nearest = next(filter(Path.exists, Path(target).absolute().parents), Path(target))
+    if not nearest.is_dir():
+        raise UqsaError(f"cannot write {target}: {nearest} is a file, not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise UqsaError(f"cannot write {target}: there is no permission to write in {nearest}")
 
 
 @contextmanager
@@ -29,11 +39,14 @@ def staged(target: PathLike) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as scratch:
             yield Path(scratch, Path(target).name)
         return
+    check_parents(target)
     target = Path(target).absolute()
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{secrets.token_hex(6)}.{target.name}")
     try:
         yield draft
+        if target.is_dir() and not draft.is_dir():
+            raise UqsaError(f"{target} is a folder; name a file")
         draft.replace(target)
     finally:
         if draft.is_dir():

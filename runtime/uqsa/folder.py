@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from uqsa.errors import NotApplicableError, Place, UqsaError
-from uqsa.files import staged
+from uqsa.files import check_parents, staged
 from uqsa.problem import Problem
 
 MANIFEST = "manifest.json"
@@ -88,6 +88,7 @@ def write_folder(
 
     names = {kind: source.name for kind, source in kernels.items()}
     record = {"format": FORMAT, "version": VERSION, "kernels": names, "skipped": skipped}
+    check_parents(folder / MANIFEST)
     with lock(folder):
         old = _manifest(folder)
         for name in (MANIFEST, "__init__.py"):

@@ -25,7 +25,8 @@ class Problem:
 
     `equations` is a digest of the formulas. `noise` names the estimated noise parameter of each
     output that has data without a deviation. `network` gives the reactions and equations as text,
-    which takes too long to write at every compilation.
+    which takes too long to write at every compilation. `fixed` are former parameters, which get
+    their scale and prior back if they are freed again.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Problem:
     remarks: tuple[str, ...] = ()
     noise: Mapping[str, str] = field(default_factory=dict)
     network: Callable[[], Sequence[Section]] = field(default=tuple, compare=False, repr=False)
+    fixed: tuple[Parameter, ...] = field(default=(), compare=False, repr=False)
 
     def with_experiments(
         self, experiments: Sequence[Experiment], outputs: Mapping[str, Any]
@@ -66,7 +68,7 @@ class Problem:
 
     def with_parameters(self, names: Sequence[str]) -> "Problem":
         """Frees `names` and fixes the rest, but for noise that has no value other than a guess."""
-        declared = {parameter.name: parameter for parameter in self.parameters}
+        declared = {parameter.name: parameter for parameter in (*self.fixed, *self.parameters)}
         values = dict(self.values)
         values |= {
             p.name: float(to_linear(p.value, p.scale)) for p in self.parameters if p.name in values
@@ -79,7 +81,8 @@ class Problem:
             chosen.append(
                 declared.get(name) or Parameter(name, value, "linear", default_marginal(value))
             )
-        return replace(self, values=values, parameters=tuple(chosen))
+        fixed = tuple(parameter for parameter in declared.values() if parameter not in chosen)
+        return replace(self, values=values, parameters=tuple(chosen), fixed=fixed)
 
     def digest(self) -> str:
         """Covers what the likelihood depends on."""

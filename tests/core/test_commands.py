@@ -115,3 +115,25 @@ def test_without_a_c_compiler_the_message_says_what_to_install(tmp_path, monkeyp
     assert "no C compiler was found; install gcc" in capsys.readouterr().err
     written = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {path.parent.name for path in written} <= {"locks"}
+
+
+@pytest.mark.parametrize("command", ["simulate", "sensitivity", "fit", "abc", "run", "compile"])
+def test_an_output_under_a_file_is_refused_by_name(command, tmp_path, capsys):
+    (file := tmp_path / "notes").write_text("mine")
+    assert main([command, "AKAR4", "-o", str(file / "deeper" / "out.tsv")]) == 2
+    assert f"{file} is a file, not a folder" in capsys.readouterr().err
+    assert file.read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", ["simulate", "sensitivity", "fit", "abc"])
+def test_no_command_overwrites_its_model(command, tables, capsys):
+    before = (target := tables / "100nM.tsv").read_bytes()
+    for source in (tables, target):
+        assert main([command, str(source), "-o", str(target)]) == 2
+        assert "would overwrite" in capsys.readouterr().err
+    assert target.read_bytes() == before
+
+
+def test_a_folder_is_no_place_for_a_table(tmp_path, capsys):
+    assert main(["simulate", "AKAR4", "-o", str(tmp_path)]) == 2
+    assert f"{tmp_path} is a folder; name a file" in capsys.readouterr().err

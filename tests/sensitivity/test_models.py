@@ -9,6 +9,7 @@ from scipy import optimize, stats
 
 import uqsa
 from uqsa.cli import main
+from uqsa.inference.posterior import Origin
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -196,3 +197,28 @@ def test_an_array_of_inputs_takes_the_models_names(sir):
     assert tuple(uqsa.prcc(x, final).coefficients.index) == sir.parameters
     with pytest.raises(uqsa.UqsaError, match="2 columns and the model has 3 parameters"):
         uqsa.prcc(x[:, :2], final)
+
+
+def test_a_range_has_the_same_scale_whatever_else_is_free():
+    model = uqsa.compile("AKAR4")
+    again = model.with_parameters(["kb_C_AKAR4"]).with_parameters(model.parameters)
+    assert again.declared == model.declared
+
+    x = pd.DataFrame({"kf_C_AKAR4": [-2.0, -1.0]})
+    whole, part = (uqsa.uncertainty(x, m).outputs for m in (model, model.with_parameters([])))
+    assert_allclose(part, whole)
+
+
+def test_a_posterior_is_refused_by_a_model_with_other_scales(tmp_path, capsys):
+    model = uqsa.compile("AKAR4")
+    draws = model.prior.sample(200, seed=1).reshape(4, 50, 3)
+    posterior = uqsa.Posterior(
+        draws=draws, prior=model.prior, seed=1, settings={}, origin=Origin.of(model)
+    )
+    posterior.save(stored := tmp_path / "posterior.nc")
+    uqsa.convert("AKAR4", linear := tmp_path / "model.xml")
+    message = "the posterior holds 'kf_C_AKAR4' as log10, the model as linear"
+    with pytest.raises(uqsa.UqsaError, match=message):
+        uqsa.binned_sobol(posterior, uqsa.response(uqsa.compile(linear), times=[1]))
+    assert main(["sensitivity", str(linear), "--posterior", str(stored), "--times", "1"]) == 2
+    assert message in capsys.readouterr().err

@@ -6,7 +6,10 @@ Its docstring is the command's help. All are imported at every start, so they im
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from uqsa.errors import UqsaError
 
 if TYPE_CHECKING:
     from uqsa.model import Model
@@ -41,24 +44,51 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
 
 
+def check_outputs(arguments: argparse.Namespace) -> None:
+    """Refuses, before any work, an -o or --plot that cannot be written or is one of the inputs."""
+    from uqsa.files import check_parents
+    from uqsa.sources import locate
+
+    named = (getattr(arguments, name, None) for name in ("tables", "posterior"))
+    inputs = [Path(path).resolve() for path in (locate(arguments.model), *named) if path]
+    for path in filter(None, (getattr(arguments, name, None) for name in ("out", "plot"))):
+        check_parents(path)
+        target = Path(path).resolve()
+        if target in inputs:
+            raise UqsaError(f"-o would overwrite the input {path}; choose another name")
+        if target.parent in inputs and target.suffix in (".tsv", ".csv") and target.exists():
+            raise UqsaError(
+                f"-o would overwrite {path} among the model's tables; write to another folder"
+            )
+
+
 def open_model(arguments: argparse.Namespace) -> Model:
     """The model that the options of `add_model_arguments` describe."""
     from uqsa.sources import compile
 
+    check_outputs(arguments)
     model = compile(arguments.model, tables=arguments.tables, units=arguments.units)
     if arguments.experiments:
         model = model.select(arguments.experiments)
     return model.with_parameters(arguments.free) if arguments.free else model
 
 
+def options_given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
 def time_grid(text: str) -> list[float]:
     """Reads START:END:COUNT, or times between commas."""
-    if ":" not in text:
-        return [float(time) for time in text.split(",")]
     import numpy as np
 
-    start, end, count = text.split(":")
-    return [float(time) for time in np.linspace(float(start), float(end), int(count))]
+    try:
+        if ":" not in text:
+            return [float(time) for time in text.split(",")]
+        start, end, count = text.split(":")
+        return [float(time) for time in np.linspace(float(start), float(end), int(count))]
+    except ValueError:
+        problem = f"write START:END:COUNT, as in 0:100:51, or a list such as 0,10,inf; not {text!r}"
+        raise argparse.ArgumentTypeError(problem) from None
 
 
 def seed_number(text: str) -> int:

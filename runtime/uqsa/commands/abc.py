@@ -11,8 +11,15 @@ examples:
 
 import argparse
 
-from uqsa.commands import DONE, NOT_CONVERGED, add_model_arguments, open_model, seed_number
-from uqsa.commands.simulate import MOLECULE_OPTIONS, add_molecule_arguments, given_options
+from uqsa.commands import (
+    DONE,
+    NOT_CONVERGED,
+    add_model_arguments,
+    open_model,
+    options_given,
+    seed_number,
+)
+from uqsa.commands.simulate import MOLECULE_OPTIONS, add_molecule_arguments
 
 _OPTIONS = ("method", "simulator", "threshold", "particles", "min_acceptance", "chains", "ess")
 _OPTIONS_OF_RUN = ("max_simulations", "max_time", "out", "seed", "threads", "rtol")
@@ -45,7 +52,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from uqsa.approximate import abc
 
     posterior = abc(
-        model, **given_options(arguments, (*_OPTIONS, *_OPTIONS_OF_RUN, *MOLECULE_OPTIONS))
+        model, **options_given(arguments, *_OPTIONS, *_OPTIONS_OF_RUN, *MOLECULE_OPTIONS)
     )
     print(f"{posterior}\nWrote {arguments.out}")
     return DONE if posterior.converged else NOT_CONVERGED

@@ -10,11 +10,17 @@ example:
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-from uqsa.commands import DONE, NOT_CONVERGED, add_model_arguments, open_model, seed_number
-from uqsa.errors import UqsaError
+from uqsa.commands import (
+    DONE,
+    NOT_CONVERGED,
+    add_model_arguments,
+    check_outputs,
+    open_model,
+    options_given,
+    seed_number,
+)
 from uqsa.files import write_table
 
 
@@ -46,20 +52,13 @@ def add_driver_arguments(parser: argparse.ArgumentParser) -> None:
 
 def given_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Those of `add_driver_arguments` and the named ones, if the user gave them."""
-    wanted = ["seed", "max_time", "rtol", "threads", *names]
-    return {name: value for name in wanted if (value := getattr(arguments, name)) is not None}
+    return options_given(arguments, "seed", "max_time", "rtol", "threads", *names)
 
 
-def protect_inputs(arguments: argparse.Namespace) -> None:
-    from uqsa.sources import locate
-
-    inputs = [locate(arguments.model), arguments.tables, getattr(arguments, "posterior", None)]
-    if arguments.out and Path(arguments.out).resolve() in [Path(x).resolve() for x in inputs if x]:
-        raise UqsaError(f"-o would overwrite the input {arguments.out}; choose another name")
+protect_inputs = check_outputs  # STOPGAP
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    protect_inputs(arguments)
     model = open_model(arguments)
     from uqsa.optimise import fit
     from uqsa.plotting import save_figure

@@ -13,7 +13,7 @@ from __future__ import annotations
 import argparse
 
 from uqsa.commands import DONE, NOT_CONVERGED, add_model_arguments, open_model
-from uqsa.commands.fit import add_search_arguments, given_options, protect_inputs
+from uqsa.commands.fit import add_search_arguments, given_options
 from uqsa.files import write_table
 
 
@@ -27,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    protect_inputs(arguments)
     model = open_model(arguments)
     from uqsa.optimise import fit, profile
     from uqsa.optimise.options import check_level

@@ -14,7 +14,6 @@ import argparse
 from pathlib import Path
 
 from uqsa.commands import DONE, NOT_CONVERGED, add_model_arguments, open_model
-from uqsa.commands.fit import protect_inputs
 from uqsa.commands.report import report_on_run
 from uqsa.commands.sample import add_sampler_arguments, sampler_options
 from uqsa.errors import UqsaError
@@ -31,7 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    protect_inputs(arguments)
     folder = Path(arguments.out)
     if folder.exists() and not folder.is_dir():
         raise UqsaError(f"{folder} is a file; name a folder for the results")

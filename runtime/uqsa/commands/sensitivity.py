@@ -17,8 +17,15 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from uqsa.commands import DONE, add_model_arguments, open_model, seed_number, time_grid
-from uqsa.commands.simulate import MOLECULE_OPTIONS, add_molecule_arguments, given_options
+from uqsa.commands import (
+    DONE,
+    add_model_arguments,
+    open_model,
+    options_given,
+    seed_number,
+    time_grid,
+)
+from uqsa.commands.simulate import MOLECULE_OPTIONS, add_molecule_arguments
 from uqsa.errors import UqsaError
 
 if TYPE_CHECKING:
@@ -51,7 +58,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--vary",
         nargs="+",
         metavar="NAME=LOW,HIGH",
-        help="vary only these (and --free) uniformly: parameters, inputs or initial values",
+        help="vary only these (and --free) uniformly: inputs, initial values, or parameters on "
+        "their own scale, such as log10",
     )
     add("--times", type=time_grid, metavar="T", help="START:END:COUNT or a list such as 0,10,inf")
     add("--variables", nargs="+", metavar="NAME", help="default: the outputs")
@@ -155,12 +163,12 @@ def execute(arguments: argparse.Namespace) -> int:
 
     model = open_model(arguments)
     names = ("times", "variables", "rtol", "max_steps", *MOLECULE_OPTIONS)
-    options = given_options(arguments, names)
+    options = options_given(arguments, *names)
     if arguments.stochastic:
         options |= {"method": "tau" if arguments.leap else "ssa", "seed": arguments.seed}
     chosen = response(model, arguments.quantity, baseline=arguments.baseline, **options)
     if arguments.posterior:
-        return analyse(arguments.method or "binned", _draws(arguments), chosen, arguments)
+        return analyse(arguments.method or "binned", _draws(model, arguments), chosen, arguments)
     return analyse(arguments.method or "sobol", chosen, _factors(model, arguments), arguments)
 
 
@@ -175,12 +183,13 @@ def _factors(model: Model, arguments: argparse.Namespace) -> Any:
     return prior.updated(as_prior(ranges)) if ranges else prior
 
 
-def _draws(arguments: argparse.Namespace) -> Any:
+def _draws(model: Model, arguments: argparse.Namespace) -> Any:
     """The posterior's draws, thinned to -n."""
     import pandas as pd
 
     from uqsa.designs.factors import check_count
     from uqsa.inference import open_result
+    from uqsa.sensitivity.runs import check_scales
 
     if arguments.method not in (None, *_FOR_A_POSTERIOR):
         raise UqsaError(
@@ -191,6 +200,7 @@ def _draws(arguments: argparse.Namespace) -> Any:
         raise UqsaError("the posterior decides what varies; leave out --vary and --free")
     check_count(wanted := _POSTERIOR_DRAWS if arguments.n is None else arguments.n, "-n")
     posterior = open_result(arguments.posterior)
+    check_scales(posterior, model)
     if not posterior.converged:
         print("This posterior has not converged, so the result may mislead.", file=sys.stderr)
     return pd.DataFrame(posterior.thinned(wanted), columns=list(posterior.parameters))

@@ -14,7 +14,14 @@ import sys
 from collections import Counter
 from typing import Any
 
-from uqsa.commands import DONE, add_model_arguments, open_model, seed_number, time_grid
+from uqsa.commands import (
+    DONE,
+    add_model_arguments,
+    open_model,
+    options_given,
+    seed_number,
+    time_grid,
+)
 from uqsa.errors import SimulationError, UqsaError
 
 MOLECULE_OPTIONS = ("volume", "concentration_unit", "max_events", "leap")
@@ -60,21 +67,15 @@ def add_molecule_arguments(group: Any) -> None:
     )
 
 
-def given_options(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
-
-
 def execute(arguments: argparse.Namespace) -> int:
     from uqsa.files import write_table
     from uqsa.status import Status
 
     method = "tau" if arguments.tau else "ssa" if arguments.stochastic else "ode"
-    for name in given_options(arguments, _STOCHASTIC if method == "ode" else _DETERMINISTIC):
+    for name in options_given(arguments, *(_STOCHASTIC if method == "ode" else _DETERMINISTIC)):
         relation = "needs" if method == "ode" else "does not go with"
         raise UqsaError(f"--{name.replace('_', '-')} {relation} --stochastic")
-    given = given_options(
-        arguments, ("times", "variables", "threads", *_STOCHASTIC, *_DETERMINISTIC)
-    )
+    given = options_given(arguments, "times", "variables", "threads", *_STOCHASTIC, *_DETERMINISTIC)
     run = open_model(arguments).simulate(method=method, **given)
     for status, count in Counter(run.status[run.status != 0].tolist()).items():
         message = f"{count:,} of {run.status.size:,} paths failed: {Status(status).cause}"

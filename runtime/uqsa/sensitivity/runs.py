@@ -1,10 +1,12 @@
 """A table of runs, inputs beside outputs: given by the user, or made here from a model."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,9 @@ from uqsa.sensitivity.values import (
     numbers,
     with_solver_floor,
 )
+
+if TYPE_CHECKING:
+    from uqsa.model import Model
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,20 @@ def _matched(inputs: pd.DataFrame, y: pd.DataFrame | pd.Series) -> pd.DataFrame 
     )
 
 
+def check_scales(posterior: Any, model: Model) -> None:
+    """A posterior's draws mean something else to a model that has them on another scale."""
+    origin = getattr(posterior, "origin", None)
+    if origin is None or isinstance(posterior, pd.DataFrame):  # whose columns are attributes too
+        return
+    scales = model.with_parameters(posterior.parameters).scales
+    for name, own, other in zip(posterior.parameters, origin.scales, scales, strict=False):
+        if own != other:
+            raise UqsaError(
+                f"the posterior holds {name!r} as {own}, the model as {other}; "
+                "use the model that was fitted"
+            )
+
+
 def outputs_at(x: Any, y: Any, threads: int | None = None) -> tuple[pd.DataFrame, Indexes, Values]:
     """The inputs, the chain of each run, and the outputs, which are computed if `y` can be run."""
     x, y = indexed_by_run(x, y)
@@ -138,6 +157,8 @@ def outputs_at(x: Any, y: Any, threads: int | None = None) -> tuple[pd.DataFrame
                 f"{len(model.parameters)} parameters; name the columns, in a DataFrame"
             )
         inputs = inputs.set_axis(model.parameters, axis=1)
+    if (model := model_of(y)) is not None:
+        check_scales(x, model)
     if is_runnable(y):
         run = evaluator(y, list(inputs.columns), threads)
         y = evaluate_all(run, input_numbers(inputs))
