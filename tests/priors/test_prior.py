@@ -110,3 +110,19 @@ def test_no_parameters():
 def test_bad_input(make, message):
     with pytest.raises(UqsaError, match=message):
         make()
+
+
+def test_the_plot_shows_each_density():
+    joint = stats.multivariate_normal([0, 1], COVARIANCE)
+    prior = Prior({"rate": stats.lognorm(2), "wild": stats.cauchy(), ("x", "y"): joint})
+    rate, wild, _, y = prior.plot().axes
+    assert (rate.get_xscale(), y.get_xlabel(), y.get_ylabel()) == ("log", "y", "density")
+    for panel, exact in ((wild, stats.cauchy()), (y, stats.norm(1, 2**0.5))):
+        shares, edges, _ = panel.patches[0].get_data()
+        assert_allclose(shares, np.diff(exact.cdf(edges)), atol=0.005)
+        assert shares.max() < 0.4
+    (pair,) = prior.plot("pairs", ["y", "x"]).axes
+    assert (pair.get_xlabel(), pair.get_ylabel()) == ("y", "x")
+    assert declared(default_marginal(1.0), "log10").plot().axes[0].get_xlabel() == "log10 k"
+    with pytest.raises(UqsaError, match="did you mean 'rate'"):
+        prior.plot(parameters=["rat"])

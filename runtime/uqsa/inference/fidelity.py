@@ -10,19 +10,31 @@ from scipy import spatial, stats
 from uqsa.parameters import Array
 from uqsa.priors import Prior
 from uqsa.priors.coordinates import Coordinates
+from uqsa.priors.history import DataSet
 from uqsa.priors.vine import Vine
 
 if TYPE_CHECKING:
     from uqsa.inference.posterior import Posterior
 
-_DRAWS = 4000
+_DRAWS = 1000, 4000
 
 
 def vine_prior(posterior: Posterior) -> Prior:
-    names, sample = posterior.parameters, posterior.thinned(_DRAWS)
-    prior = Prior.from_factors(names, [Vine.fit(names, posterior.prior.bounds, sample)])
+    # The fit takes its draws for independent, and would learn the clumps of a slow chain.
+    size = int(np.clip(np.median(posterior.diagnostics.ess_bulk), *_DRAWS))
+    names, sample = posterior.parameters, posterior.thinned(size)
+    history = [*posterior.prior.history, *_fitted_data(posterior)]
+    prior = Prior.from_factors(names, [Vine.fit(names, posterior.prior.bounds, sample, history)])
     prior.flaws = tuple(_flaws(posterior, sample, prior.sample(len(sample), seed=posterior.seed)))
     return prior
+
+
+def _fitted_data(posterior: Posterior) -> list[DataSet]:
+    if (origin := posterior.origin) is None:
+        return []
+    if origin.data is None:  # an older file has only the names
+        return [DataSet(name) for name in origin.experiments]
+    return [DataSet(*data) for data in origin.data]
 
 
 def _flaws(posterior: Posterior, sample: Array, copy: Array) -> list[str]:

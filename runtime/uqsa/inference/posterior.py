@@ -23,6 +23,7 @@ from uqsa.optimise.display import Displayed, failure_remarks
 from uqsa.optimise.options import check_count, check_level
 from uqsa.parameters import Array
 from uqsa.priors import Prior
+from uqsa.priors.history import data_sets
 from uqsa.ranks import collective
 from uqsa.ranks import size as count_ranks
 
@@ -46,11 +47,13 @@ class Origin:
     experiments: Sequence[str]
     scales: Sequence[str]
     listing: Sequence[Any] = field(default=(), compare=False, repr=False)  # for the report
+    data: Sequence[Any] | None = field(default=None, compare=False, repr=False)  # `DataSet`s
 
     @classmethod
     def of(cls, model: Model) -> Origin:
-        listing = list_problem(model.problem)
-        return cls(model.name, model.hash, list(model.experiments), list(model.scales), listing)
+        names, scales = list(model.experiments), list(model.scales)
+        listing, data = list_problem(model.problem), data_sets(model.protocols)
+        return cls(model.name, model.hash, names, scales, listing, data)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -205,7 +208,10 @@ class Posterior(Displayed):
         return self.model.with_experiments([*(known.protocols if known else ()), *new])
 
     def as_prior(self) -> Prior:
-        """A vine copula with kernel margins. Warns of its `flaws` if it is not faithful."""
+        """A vine copula with kernel margins. Warns of its `flaws` if it is not faithful.
+
+        It remembers the data behind it, so that they are not counted again.
+        """
         from uqsa.inference.fidelity import vine_prior
 
         prior = vine_prior(self)

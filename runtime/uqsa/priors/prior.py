@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+import html
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,7 @@ from uqsa.errors import Place, UqsaError, suggestion
 from uqsa.files import PathLike, staged
 from uqsa.parameters import Array, Parameter
 from uqsa.priors.factor import Factor, bounds_from_json
+from uqsa.priors.history import DataSet
 from uqsa.priors.marginals import Marginals
 from uqsa.priors.normal import MultivariateNormal
 from uqsa.priors.univariate import Univariate
@@ -23,6 +26,7 @@ from uqsa.priors.vine import Vine
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
 
@@ -60,7 +64,7 @@ class Prior:
             else:
                 raise UqsaError(f"the joint prior of {names} must be a multivariate_normal(...)")
         self._assemble([name for factor in factors for name in factor.names], factors)
-        self._require(limits)
+        self.positions(limits)
 
     @classmethod
     def from_parameters(cls, declared: Iterable[Parameter]) -> Prior:
@@ -95,6 +99,19 @@ class Prior:
     @property
     def faithful(self) -> bool:
         return not self.flaws
+
+    @property
+    def history(self) -> tuple[DataSet, ...]:
+        """The data that this prior was learnt from, which sampling refuses to count again."""
+        return tuple(data for f in self.factors if isinstance(f, Vine) for data in f.history)
+
+    def without_history(self) -> Prior:
+        """The same density, to be used with any data."""
+        prior = copy.deepcopy(self)
+        for factor in prior.factors:
+            if isinstance(factor, Vine):
+                factor.history = ()
+        return prior
 
     @property
     def independent(self) -> bool:
@@ -144,19 +161,21 @@ class Prior:
     def subset(self, names: Iterable[str]) -> Prior:
         """The marginal prior of these parameters, in this order."""
         wanted = tuple(names)
-        self._require(wanted)
+        self.positions(wanted)
         parts = [(f, [name for name in f.names if name in wanted]) for f in self.factors]
         kept = [f if len(own) == len(f.names) else f.subset(own) for f, own in parts if own]
-        return Prior.from_factors(wanted, kept)
+        prior = Prior.from_factors(wanted, kept)
+        prior.flaws = self.flaws if any(isinstance(f, Vine) for f in kept) else ()
+        return prior
 
     def updated(self, other: Prior) -> Prior:
         """This prior, with `other` in its place for the names that `other` covers."""
         if not isinstance(other, Prior):
             raise UqsaError(f"expected a uqsa.Prior, not {type(other).__name__}")
-        self._require(other.names)
+        self.positions(other.names)
         rest = self.subset(name for name in self.names if name not in other.names)
         prior = Prior.from_factors(self.names, [*rest.factors, *other.factors])
-        prior.flaws = other.flaws + (() if rest.independent else self.flaws)
+        prior.flaws = other.flaws + rest.flaws
         return prior
 
     def describe(self) -> dict[str, str]:
@@ -206,18 +225,29 @@ class Prior:
     def load(cls, path: PathLike) -> Prior:
         return cls.from_json(Path(path).read_bytes(), Place(str(path)))
 
+    def plot(self, kind: str = "marginals", parameters: Sequence[str] | None = None) -> Figure:
+        """Each parameter's density ("marginals"), or draws of the "pairs"."""
+        from uqsa.priors.plots import plot_prior
+
+        return plot_prior(self, kind, parameters)
+
     def __repr__(self) -> str:
         shown = [f"{name} ~ {text}" for name, text in self.describe().items()]
         more = [f"and {len(shown) - 3} more"] if len(shown) > 3 else []
         return f"<Prior: {'; '.join(shown[:3] + more)}>"
 
     def _repr_html_(self) -> str:
-        return self.to_frame().to_html()
+        names = ", ".join(data.name for data in self.history)
+        remarks = [f"Learnt from {names}."] * bool(names)
+        remarks += [f"Not faithful: {flaw}." for flaw in self.flaws]
+        return self.to_frame().to_html() + "".join(f"<p>{html.escape(x)}</p>" for x in remarks)
 
-    def _require(self, names: Iterable[str]) -> None:
+    def positions(self, names: Collection[str]) -> list[int]:
+        """Where these are in θ. Refuses unknown names."""
         for name in names:
             if name not in self.names:
                 raise UqsaError(f"{name!r} is not a free parameter{suggestion(name, self.names)}")
+        return [self.names.index(name) for name in names]
 
     def _rows(self, theta: ArrayLike) -> tuple[Array, tuple[int, ...]]:
         x = np.asarray(theta, dtype=float)

@@ -12,6 +12,7 @@ from scipy.interpolate import PchipInterpolator
 from uqsa.parameters import Array
 from uqsa.priors.coordinates import Coordinates
 from uqsa.priors.factor import bounds_from_json, bounds_to_json, open_uniform
+from uqsa.priors.history import DataSet
 
 _CORE = np.linspace(-3, 3, 31)
 _TAIL = np.array([4.0, 6, 12, 40])
@@ -24,13 +25,19 @@ class Vine:
 
     Each margin is kept as the kernel estimate's quantiles at fixed normal scores, and goes on with
     normal tails: the estimate itself ends soon after the last draw, and would forbid what new data
-    may call for.
+    may call for. `history` is the data behind the sample.
     """
 
     def __init__(
-        self, names: Sequence[str], bounds: Array, knots: Array, copula: str, precision: Array
+        self,
+        names: Sequence[str],
+        bounds: Array,
+        knots: Array,
+        copula: str,
+        precision: Array,
+        history: Sequence[DataSet],
     ) -> None:
-        self.names, self.bounds = tuple(names), bounds
+        self.names, self.bounds, self.history = tuple(names), bounds, tuple(history)
         self._knots, self._copula_json, self._precision = knots, copula, precision
         self._coordinates = Coordinates(bounds)
         self._scores = [PchipInterpolator(row, _SCORES, extrapolate=False) for row in knots]
@@ -39,7 +46,9 @@ class Vine:
         return Vine.from_dict, (self.to_dict(),)
 
     @classmethod
-    def fit(cls, names: Sequence[str], bounds: Array, draws: Array) -> "Vine":
+    def fit(
+        cls, names: Sequence[str], bounds: Array, draws: Array, history: Sequence[DataSet]
+    ) -> "Vine":
         import pyvinecopulib as pv
 
         u = Coordinates(bounds).from_theta(draws)
@@ -55,10 +64,14 @@ class Vine:
         copula = ""
         if len(names) > 1:
             families = [pv.BicopFamily.indep, pv.BicopFamily.gaussian, pv.BicopFamily.tll]
-            controls = pv.FitControlsVinecop(families, "itau", selection_criterion="bic")
+            # The quicker "itau" would drop the nonparametric family without a word, and Kendall's
+            # tau, the usual choice of pairs, is blind to a bend.
+            controls = pv.FitControlsVinecop(
+                families, "mle", tree_criterion="hoeffd", selection_criterion="bic"
+            )
             copula = pv.Vinecop.from_data(pv.to_pseudo_obs(u), controls).to_json()
         precision = np.asarray(np.linalg.pinv(np.atleast_2d(np.cov(u.T)), hermitian=True))
-        return cls(names, bounds, np.array(knots), copula, precision)
+        return cls(names, bounds, np.array(knots), copula, precision, history)
 
     @cached_property
     def _copula(self) -> Any:
@@ -106,9 +119,8 @@ class Vine:
     def subset(self, names: Sequence[str]) -> "Vine":
         """A vine's joint margins have no closed form, so this is a fit to its draws."""
         kept = [self.names.index(name) for name in names]
-        return Vine.fit(
-            names, self.bounds[kept], self.sample(4000, np.random.default_rng(0))[:, kept]
-        )
+        draws = self.sample(4000, np.random.default_rng(0))[:, kept]
+        return Vine.fit(names, self.bounds[kept], draws, self.history)
 
     def describe(self) -> list[str]:
         middle = self._coordinates.to_theta(self._knots[:, np.isin(_SCORES.round(9), [-2, 2])].T)
@@ -122,10 +134,13 @@ class Vine:
             "knots": self._knots.tolist(),
             "copula": json.loads(self._copula_json or "null"),
             "precision": self._precision.tolist(),
+            "history": self.history,
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Vine":
         copula = json.dumps(stored["copula"]) if stored["copula"] else ""
         knots, precision = np.array(stored["knots"]), np.array(stored["precision"])
-        return cls(stored["names"], bounds_from_json(stored["bounds"]), knots, copula, precision)
+        history = [DataSet(*data) for data in stored.get("history", ())]
+        bounds = bounds_from_json(stored["bounds"])
+        return cls(stored["names"], bounds, knots, copula, precision, history)

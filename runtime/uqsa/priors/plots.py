@@ -1,0 +1,103 @@
+"""Figures of draws of θ: a prior's own, and the panels that a posterior's share with them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from uqsa.errors import UqsaError
+from uqsa.optimise.display import axis_label
+from uqsa.parameters import Array
+from uqsa.plotting import COLOURS, DATA_COLOUR, MAX_PANELS, log_axis, panels, plain
+from uqsa.priors.marginals import Marginals
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from uqsa.priors.prior import Prior
+
+_MOST_PAIRED = 6
+_PAIRED_DRAWS = 3000
+
+
+def plot_prior(prior: Prior, kind: str, parameters: Sequence[str] | None) -> Figure:
+    if kind not in ("marginals", "pairs"):
+        raise UqsaError(f"unknown plot {kind!r}; choose from marginals, pairs")
+    # Only a prior that a model declared knows the scales of θ.
+    held = {m.name: m.held for f in prior.factors if isinstance(f, Marginals) for m in f.members}
+    labels = [axis_label(name, held.get(name, "linear")) for name in prior.names]
+    cloud = Cloud(draws_to_plot(prior), prior, labels)
+    chosen = cloud.chosen(kind, parameters)
+    if kind == "pairs" and len(chosen) > 1:
+        return cloud.pairs(chosen)
+    figure, words = cloud.marginals(chosen), list(prior.describe().values())
+    for panel, i in zip(figure.axes, chosen, strict=True):
+        panel.set_title(plain(words[i]), fontsize="x-small")
+    return figure
+
+
+def draws_to_plot(prior: Prior) -> Array:
+    return prior.sample(100_000, seed=0)
+
+
+@dataclass
+class Cloud:
+    """Draws (n, p) within the bounds of `prior`, and a label for each column."""
+
+    x: Array
+    prior: Prior
+    labels: Sequence[str]
+
+    def chosen(self, kind: str, parameters: Sequence[str] | None) -> list[int]:
+        """By default all, or for "pairs" the most correlated."""
+        if parameters is not None:
+            names = [parameters] if isinstance(parameters, str) else parameters
+            return self.prior.positions(names)[:MAX_PANELS]
+        if kind != "pairs":
+            return list(range(len(self.labels)))[:MAX_PANELS]
+        with np.errstate(all="ignore"):
+            correlation = np.nan_to_num(np.abs(np.atleast_2d(np.corrcoef(self.x.T))))
+        strongest = (correlation - np.eye(len(correlation))).max(axis=1)
+        return sorted(np.argsort(-strongest, kind="stable")[:_MOST_PAIRED].tolist())
+
+    def spans_decades(self, i: int) -> bool:
+        middle, high = np.quantile(self.x[:, i], [0.5, 0.9995])
+        return bool(self.prior.bounds[i, 0] >= 0 and high > 8 * middle and self.x[:, i].min() > 0)
+
+    def marginals(self, chosen: list[int], before: Array | None = None) -> Figure:
+        """With draws of the prior `before`, these are a posterior's."""
+        figure, axes = panels(len(chosen), 2.6, 1.9)
+        for panel, i in zip(axes, chosen, strict=True):
+            logged = self.spans_decades(i)
+            low, left, right, high = np.quantile(self.x[:, i], [0.0005, 0.05, 0.95, 0.9995])
+            if before is None and not logged:  # tails like Cauchy's would leave one bar
+                low, high = max(low, 3 * left - 2 * right), min(high, 3 * right - 2 * left)
+            edges = (np.geomspace if logged else np.linspace)(low, high, 41)
+            own = np.histogram(self.x[:, i], edges)[0] / len(self.x)
+            panel.stairs(own, edges, fill=True, color=COLOURS[0], alpha=0.7, label="posterior")
+            if before is not None:
+                shares = np.histogram(before[:, i], edges)[0] / len(before)
+                panel.plot((edges[1:] + edges[:-1]) / 2, shares, color=DATA_COLOUR, label="prior")
+            panel.set(xlabel=self.labels[i], ylabel="density", yticks=[])
+            if logged:
+                log_axis(panel, "x")
+        if before is not None:
+            handles = axes[0].get_legend_handles_labels()
+            figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)
+        return figure
+
+    def pairs(self, chosen: list[int]) -> Figure:
+        pairs = [(i, j) for at, i in enumerate(chosen) for j in chosen[at + 1 :]][:MAX_PANELS]
+        figure, axes = panels(len(pairs), 2.7, 2.5)
+        x = self.x[:: -(-len(self.x) // _PAIRED_DRAWS)]
+        for panel, (i, j) in zip(axes, pairs, strict=True):
+            panel.plot(x[:, i], x[:, j], ".", markersize=2, alpha=0.35, rasterized=True)
+            panel.set(xlabel=self.labels[i], ylabel=self.labels[j])
+            if self.spans_decades(i):
+                log_axis(panel, "x")
+            if self.spans_decades(j):
+                log_axis(panel, "y")
+        return figure
