@@ -1,7 +1,7 @@
 """Fit AKAR4's experiments one after another, each posterior the next prior by a vine copula.
 
-The last step has seen the earlier data only through the vines. A final run on all the data
-corrects what they missed. Writes sequential_fit.png.
+The last step has seen the earlier data only through the vines. The result is corrected against
+all the data for what they missed. Writes sequential_fit.png.
 """
 
 import numpy as np

@@ -96,6 +96,7 @@ TARGETS = {
     "two unequal modes": _two_modes(),
     "conjugate": _conjugate(),
 }
+SET_UPS = [("auto", None), ("metropolis", None), ("smmala", None), ("metropolis", 4), ("smmala", 4)]
 
 
 def errors(posterior, known):
@@ -121,9 +122,7 @@ def decay_model(folder):
         "Reaction": "id\tkinetic law\treactants\tproducts\nloss\tk*A\tA\t\n",
         "Output": "id\tformula\ny\tgain*A\n",
     }
-    for name, text in tables.items():
-        (folder / f"{name}.tsv").write_text(text)
-    return uqsa.compile(folder)
+    return _compiled(folder, tables)
 
 
 def decay_experiment(name, start=1.0, theta=(-0.2, 0.1), error=0.05, rng=None):
@@ -131,3 +130,27 @@ def decay_experiment(name, start=1.0, theta=(-0.2, 0.1), error=0.05, rng=None):
     y = gain * start * np.exp(-k * DECAY_TIMES)
     y = y if rng is None else rng.normal(y, error)
     return uqsa.Experiment(name, DECAY_TIMES, {"y": y}, {"y": error}, values={"A": start}, t0=0)
+
+
+def formula_model(folder, parameters, outputs, width):
+    """Outputs that are formulas of parameters with normal priors about 0; nothing moves."""
+    tables = {
+        "Compound": "id\tvalue\nX\t1\n",
+        "Parameter": "id\tvalue\n" + "".join(f"{name}\t1\n" for name in parameters),
+        "Reaction": "id\tkinetic law\treactants\tproducts\nloss\t0*X\tX\t\n",
+        "Output": "id\tformula\n" + "".join(f"{y}\t{formula}\n" for y, formula in outputs.items()),
+    }
+    prior = Prior({name: stats.norm(0, width) for name in parameters})
+    return _compiled(folder, tables).with_prior(prior)
+
+
+def measured(name, rows):
+    """An experiment from a value and its deviation per output."""
+    data, errors = ({output: row[i] for output, row in rows.items()} for i in (0, 1))
+    return uqsa.Experiment(name, [0], data, errors)
+
+
+def _compiled(folder, tables):
+    for name, text in tables.items():
+        (folder / f"{name}.tsv").write_text(text)
+    return uqsa.compile(folder)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import uqsa
-from known_targets import TARGETS, decay_experiment, decay_model, errors, normal, two_modes
+from known_targets import SET_UPS, TARGETS, decay_experiment, decay_model, errors, normal, two_modes
 from uqsa import Prior
 from uqsa.inference.chains import Chains
 from uqsa.inference.guided import Guide, glide_sizes
@@ -15,7 +15,6 @@ from uqsa.inference.transport import fit_transport
 from uqsa.optimise.likelihood import Likelihood
 from uqsa.optimise.target import Target
 
-SET_UPS = [("auto", None), ("metropolis", None), ("smmala", None), ("metropolis", 4), ("smmala", 4)]
 QUICK = {"banana", "two unequal modes"}
 
 

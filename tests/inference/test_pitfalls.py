@@ -110,5 +110,5 @@ def test_a_model_without_data_says_so(bare):
 def test_no_command_writes_over_its_input(tmp_path, capsys, command):
     (source := tmp_path / "input").write_text("mine")
     assert main([*command.split(), str(source), "-o", str(source)]) == 2
-    assert "would overwrite" in capsys.readouterr().err
+    assert ("is a file" if command == "run" else "would overwrite") in capsys.readouterr().err
     assert source.read_text() == "mine"

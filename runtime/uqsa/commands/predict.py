@@ -13,8 +13,14 @@ from __future__ import annotations
 import argparse
 import sys
 
-from uqsa.commands import DONE, NOT_CONVERGED, add_source_arguments, seed_number, time_grid
-from uqsa.commands.fit import protect_inputs
+from uqsa.commands import (
+    DONE,
+    NOT_CONVERGED,
+    add_source_arguments,
+    check_outputs,
+    seed_number,
+    time_grid,
+)
 from uqsa.files import write_table
 
 
@@ -36,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    protect_inputs(arguments)
+    check_outputs(arguments)
     from uqsa.inference import open_result
     from uqsa.plotting import save_figure
     from uqsa.sources import compile

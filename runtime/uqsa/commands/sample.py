@@ -16,7 +16,7 @@ import argparse
 from typing import Any
 
 from uqsa.commands import DONE, NOT_CONVERGED, add_model_arguments, open_model
-from uqsa.commands.fit import add_driver_arguments, given_options, protect_inputs
+from uqsa.commands.fit import add_driver_arguments, given_options
 from uqsa.errors import UqsaError
 
 
@@ -52,7 +52,6 @@ def sampler_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    protect_inputs(arguments)
     model = open_model(arguments)
     from uqsa.inference import sample, sample_sequentially
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from uqsa.inference.chains import Chains, Trace
 from uqsa.inference.checkpoint import Checkpoint
 from uqsa.inference.diagnostics import ESS
 from uqsa.inference.guided import Guide
+from uqsa.inference.inheritance import Inheritance, Optima
 from uqsa.inference.kernels import RandomWalk, Smmala
 from uqsa.inference.ladder import Ladder
 from uqsa.inference.mixture import Mixture
@@ -31,7 +32,9 @@ from uqsa.optimise.likelihood import BatchFunction, Likelihood, likelihood_of
 from uqsa.optimise.options import MAX_TIME, check_count, deadline_of, driving, resolve_seed
 from uqsa.optimise.search import Search, distinct_modes
 from uqsa.optimise.target import Target
+from uqsa.parameters import Array
 from uqsa.priors import Prior
+from uqsa.priors.history import refuse_recount
 from uqsa.progress import progress
 
 if TYPE_CHECKING:
@@ -48,10 +51,18 @@ class _State:
     run: Run | None = None
     evaluations: int = 0
     failures: dict[str, int] = field(default_factory=dict)
+    optima: Optima | None = None
+    # Only where data are added to an earlier posterior:
+    scout: Search | None = None  # of the new data alone
+    inheritance: Inheritance | None = None
+    surprise: str = ""  # why all the data are searched after all
+    hints: Array | None = None
 
 
 _KINDS = (
     _State,
+    Optima,
+    Inheritance,
     Search,
     Run,
     Settings,
@@ -101,83 +112,111 @@ def sample(
         out: a netCDF file for the result. A checkpoint beside it lets the same call go on after
             an interruption or after `max_time`.
     """
-    settings = _settings(method, temperatures, chains, ess)
+    settings = settings_of(method, temperatures, chains, ess)
     solver = {"rtol": rtol, "atol": atol, "max_steps": max_steps}
     function = likelihood_of(model, prior, likelihood, threads=threads, **solver)
-    return _sample(function, settings, max_time=max_time, out=out, seed=seed, hints=hints)
-
-
-def _sample(
-    likelihood: Likelihood,
-    settings: Settings,
-    *,
-    max_time: float | None,
-    out: PathLike | None,
-    seed: int | None,
-    hints: ArrayLike | None,
-) -> Posterior:
-    deadline = deadline_of(max_time)
-    if out is not None and Path(out).is_dir():
-        raise UqsaError(f"{out} is a folder; name a file for the result, such as posterior.nc")
     with driving():
-        target = Target(likelihood)
-        checkpoint = Checkpoint(out, _identity(target, settings), _KINDS)
-        state = _resumed(checkpoint, seed, target)
+        job = Job(function, settings, max_time, out, seed)
+        if job.state.run is None:
+            job.search_and_start(hints)
+        posterior = job.sampled()
+    return job.delivered(posterior)
 
-        def keep(save: Any = checkpoint.save_if_due) -> None:
-            state.evaluations, state.failures = likelihood.evaluations, dict(likelihood.failures)
-            save(state)
 
-        target.deadline = deadline - (max_time or 0) / 4
-        hurried = False
-        if state.run is None:
-            state.run, hurried = _prepare(state, target, settings, hints, keep, checkpoint)
-        run = state.run
+class Job:
+    """The stages of one call, with the state that its checkpoint holds.
+
+    `identity` is what else must be the same for a checkpoint to be taken up.
+    """
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        settings: Settings,
+        max_time: float | None,
+        out: PathLike | None,
+        seed: int | None,
+        identity: dict[str, Any] | None = None,
+    ) -> None:
+        self._deadline = deadline_of(max_time)
+        if out is not None and Path(out).is_dir():
+            raise UqsaError(f"{out} is a folder; name a file for the result, such as posterior.nc")
+        if likelihood.model:
+            refuse_recount(likelihood.model)
+        self.settings, self.max_time, self._out = settings, max_time, out
+        self.target = target = Target(likelihood)
+        self._checkpoint = Checkpoint(out, _identity(target, settings) | (identity or {}), _KINDS)
+        self.state = _resumed(self._checkpoint, seed, target)
+        target.deadline = self._deadline - (max_time or 0) / 4
+        self._hurried = False
+
+    def keep(self, now: bool = False) -> None:
+        state, likelihood = self.state, self.target.likelihood
+        state.evaluations, state.failures = likelihood.evaluations, dict(likelihood.failures)
+        (self._checkpoint.save if now else self._checkpoint.save_if_due)(state)
+
+    def searched(self, kept: Search, target: Target, hints: ArrayLike | None = None) -> Search:
+        """Goes on with a search of the state, which gets no generation that time cut short."""
+        first, search = target.first_points(hints), dataclasses.replace(kept)
+        with progress("searching for modes", None, "starts") as show:
+            while not search.complete():
+                search.advance(target, self.state.seed, first)
+                show(search.made)
+                if ranks.past(target.deadline):
+                    break
+                vars(kept).update(vars(search))
+                self.keep()
+        return search
+
+    def basins(self, search: Search) -> tuple[Basins, Optima]:
+        modes = distinct_modes(self.target, search)
+        basins = Basins.about(modes, self.target, np.random.default_rng([self.state.seed, 4]))
+        return basins, Optima.of(modes, search, basins, self.target)
+
+    def search_and_start(self, hints: ArrayLike | None) -> None:
+        state, target = self.state, self.target
+        search = self.searched(state.search, target, hints)
+        basins, optima = self.basins(search)
+        self._hurried = ranks.past(target.deadline)
+        if self._hurried:
+            # The rest of the time gives a first look, which a later call must not build on.
+            self.keep(now=True)
+            self._checkpoint.path = None
+        temper = (len(search.hits) < 2 or basins.crowded) and not self._hurried
+        state.search, state.optima = search, optima
+        state.run = Run.start(self.settings, state.seed, basins, target, temper)
+
+    def sampled(self) -> Posterior:
+        state, target, run = self.state, self.target, self.state.run
+        assert run is not None and state.optima is not None
         with progress("sampling", None, "sweeps") as show:
-            while not run.finished and not (run.blocks and ranks.past(deadline)):
+            while not run.finished and not (run.blocks and ranks.past(self._deadline)):
                 run.advance(target)
+                if state.inheritance:
+                    state.inheritance.lend(run, target)
                 show(run.warm_up + run.trace.seen)
-                keep()
+                self.keep()
         if not run.finished:
-            keep(checkpoint.save)
-        posterior = conclude(run, state.search, target, max_time, hurried, out is not None)
-    if out is not None:
-        posterior.save(out)
-        if run.finished:
-            checkpoint.remove()
-    return posterior
+            self.keep(now=True)
+        resumable = self._out is not None
+        posterior = conclude(run, state.search, target, self.max_time, self._hurried, resumable)
+        more = {"cut_short": self._hurried or not run.finished, **state.optima.statistics}
+        posterior.statistics = {**posterior.statistics, **more}
+        return posterior
+
+    def delivered(self, posterior: Posterior) -> Posterior:
+        if self._out is not None:
+            posterior.save(self._out)
+            if not posterior.statistics["cut_short"]:
+                self._checkpoint.remove()
+        return posterior
 
 
-def _prepare(
-    state: _State,
-    target: Target,
-    settings: Settings,
-    hints: ArrayLike | None,
-    keep: Callable[..., None],
-    checkpoint: Checkpoint,
-) -> tuple[Run, bool]:
-    """Searches and places the chains. Also says whether the time limit cut that short."""
-    first, search = target.first_points(hints), dataclasses.replace(state.search)
-    with progress("searching for modes", None, "starts") as show:
-        while not search.complete():
-            search.advance(target, state.seed, first)
-            show(search.made)
-            if ranks.past(target.deadline):
-                break
-            state.search = dataclasses.replace(search)
-            keep()
-        rng = np.random.default_rng([state.seed, 4])
-        basins = Basins.about(distinct_modes(target, search), target, rng)
-    if hurried := ranks.past(target.deadline):
-        # The rest of the time gives a first look, which a later call must not build on.
-        keep(checkpoint.save)
-        checkpoint.path, state.search = None, search
-    temper = (len(search.hits) < 2 or basins.crowded) and not hurried
-    return Run.start(settings, state.seed, basins, target, temper), hurried
-
-
-def _settings(
-    method: str, temperatures: int | Sequence[float] | None, chains: int, ess: float
+def settings_of(
+    method: str = "auto",
+    temperatures: int | Sequence[float] | None = None,
+    chains: int = CHAINS,
+    ess: float = ESS,
 ) -> Settings:
     if method not in METHODS:
         raise UqsaError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")

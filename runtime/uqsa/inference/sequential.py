@@ -10,14 +10,14 @@ from typing import Any
 from uqsa import ranks
 from uqsa.errors import UqsaError
 from uqsa.files import PathLike
+from uqsa.inference.correction import Correction
 from uqsa.inference.fidelity import vine_prior
 from uqsa.inference.posterior import Origin, Posterior
 from uqsa.inference.sampling import sample
 from uqsa.inference.storage import matching_model, open_result
 from uqsa.model import Model
+from uqsa.priors.history import refuse_recount
 from uqsa.priors.vine import Vine
-
-_HINTS = 15
 
 
 @ranks.collective
@@ -34,15 +34,17 @@ def sample_sequentially(
 ) -> Posterior:
     """Fits groups of experiments in turn, with a vine copula of each posterior as the next prior.
 
-    The result's `steps` are the posteriors after each group.
+    The result's `steps` are the posteriors after each group. One group that is added to `previous`
+    needs no vine, and has no step, if enough of the earlier draws fit the new data.
 
     Args:
         groups: experiments' names, alone or in lists. By default each experiment alone, or with
             `previous`, all that it has not seen as one group.
         previous: a posterior, or its file, to which the groups are added. The model must have its
             experiments too, and takes its prior.
-        correct: end with chains on the first prior and all the data, so that the result is the
-            joint posterior whatever the vines missed. Only `uqsa.sample` can do this.
+        correct: make the result the joint posterior, whatever the vines missed: by reweighting
+            the earlier draws, by chains that they guide, or if the new data lead elsewhere by a
+            search of all the data. Only `uqsa.sample` can do this.
         sampler: `uqsa.sample` or `uqsa.abc`, which gets the other options at each step.
         out: the result's file. Step 1 goes beside it as NAME.step1.nc, and so on, and the same call
             takes up finished steps and checkpoints.
@@ -68,6 +70,11 @@ def sample_sequentially(
         seen = list(previous.origin.experiments if previous.origin else ())
     chosen = _groups(model, groups, seen)
     joint = model.select([*seen, *(name for group in chosen for name in group)])
+    refuse_recount(joint)
+    correct = correct and sampler is sample
+    correction = Correction(joint, previous, **options) if correct and previous else None
+    if correction and len(chosen) == 1 and not correction.needs_step:
+        return correction.run(None, out, seed)
 
     shaping = sorted(item for item in options.items() if item[0] not in ("max_time", "threads"))
     call = f"{getattr(sampler, '__name__', sampler)} {shaping}"
@@ -82,9 +89,8 @@ def sample_sequentially(
             doubts += [f"The posterior before step {number} did not converge."] * bool(
                 last.problems
             )
-        # After a step that was cut short, the next call would come with another prior.
         path = None
-        if out is not None and all(step.converged for step in steps):
+        if out is not None and _settled(steps):
             path = Path(out).with_suffix(f".step{number}.nc")
         if (last := _finished(path, part, seed, call)) is None:
             last = sampler(part, out=path, seed=seed, **options)
@@ -96,14 +102,20 @@ def sample_sequentially(
 
     if len(steps) == 1 and previous is None:
         result = dataclasses.replace(steps[0])
-    elif correct and sampler is sample:
-        result = sample(joint, hints=steps[-1].thinned(_HINTS), out=out, seed=seed, **options)
+    elif correct:
+        correction = correction or Correction(joint, steps[0], **options)
+        result = correction.run(steps[-1], out if _settled(steps) else None, seed)
     else:
         result = _uncorrected(steps[-1], joint, doubts)
     result.steps = tuple(steps)
     if out is not None:
         result.save(out)
     return result
+
+
+def _settled(steps: list[Posterior]) -> bool:
+    """Whether the next call will have the same steps, so that a checkpoint can build on them."""
+    return not any(step.statistics.get("cut_short", not step.converged) for step in steps)
 
 
 def _groups(
@@ -132,7 +144,7 @@ def _finished(path: Path | None, model: Model, seed: int | None, call: str) -> P
     same = stored.origin == Origin.of(model) and stored.prior.to_json() == model.prior.to_json()
     same &= stored.statistics.get("call") == call
     stored.model = model
-    return stored if same and stored.converged and seed in (None, stored.seed) else None
+    return stored if same and _settled([stored]) and seed in (None, stored.seed) else None
 
 
 def _uncorrected(last: Posterior, joint: Model, doubts: list[str]) -> Posterior:
