@@ -60,6 +60,9 @@ def test_saved_result_opens_here_and_in_arviz(model, posterior, tmp_path):
 
     for data in (converted, arviz.from_netcdf(tmp_path / "p.nc")):
         assert float(arviz.rhat(data)["k"]) == pytest.approx(posterior.summary()["r_hat"]["k"])
+        with pytest.raises(TypeError, match=r"log.likelihood"):  # the total is not pointwise
+            arviz.loo(data)
+    assert_array_equal(*(x.sample_stats["log_likelihood"] for x in (opened, posterior)))
     assert_array_equal(pickle.loads(pickle.dumps(posterior)).draws, posterior.draws)
 
 
@@ -200,6 +203,21 @@ def test_a_posterior_as_a_prior(posterior, tmp_path):
         assert_allclose(copy.logpdf(x[:50]), prior.logpdf(x[:50]), rtol=1e-12)
 
 
+def test_a_vine_follows_a_bend_and_its_draws_follow_its_density(tmp_path):
+    """Neither correlation nor Kendall's tau sees that b depends on a, and c on b."""
+    x = np.random.default_rng(1).normal(size=(4, 1000, 3))
+    x[..., 1] = 0.5 * x[..., 1] + x[..., 0] ** 2 - 1
+    x[..., 2] += 2 * np.abs(x[..., 1])
+    first = Prior({n: stats.norm() for n in "abc"})
+    prior = uqsa.Posterior(draws=x, prior=first, seed=1, settings={}).as_prior()
+    y = prior.sample(40_000, seed=1)
+    assert np.corrcoef(y[:, 0] ** 2, y[:, 1])[0, 1] > 0.8
+    narrow = stats.multivariate_normal([0, -0.7, 1.5], 0.15)
+    assert np.exp(narrow.logpdf(y) - prior.logpdf(y)).mean() == pytest.approx(1, abs=0.04)
+    uqsa.Posterior(draws=x, prior=prior, seed=1, settings={}).save(tmp_path / "p.nc")
+    assert_array_equal(uqsa.open_result(tmp_path / "p.nc").prior.logpdf(y[:9]), prior.logpdf(y[:9]))
+
+
 def test_a_vine_that_misses_a_thin_ridge_says_so():
     x = np.random.default_rng(1).normal(size=(4, 1000, 3))
     x[..., 2] = x[..., 0] * x[..., 1] + 1e-3 * x[..., 2]
@@ -218,7 +236,7 @@ def test_adding_data_to_a_stored_result_gives_the_joint_posterior(
     joint = uqsa.sample_sequentially(model, previous=tmp_path / "old.nc", correct=correct, seed=3)
     assert joint.converged
     assert joint.origin == posterior.origin
-    assert [step.origin.experiments for step in joint.steps] == [["high"]]
+    assert [step.origin.experiments for step in joint.steps] == [["high"]] * (not correct)
     assert_alike(joint, posterior)
     assert (joint.log_evidence is None) != correct
     with pytest.raises(UqsaError, match="counted twice"):

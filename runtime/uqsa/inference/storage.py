@@ -26,6 +26,8 @@ FORMAT_VERSION = 1
 _DIMENSIONS = ("chain", "draw")
 _AS_JSON = ("settings", "statistics", "problems", "notes", "versions")
 _AS_NUMBERS = ("log_evidence", "log_evidence_error")
+# ArviZ takes a "log_likelihood" to be pointwise, and its `loo` would see one measurement.
+_STORED_AS = {"log_likelihood": "total_log_likelihood"}
 
 
 def to_tree(posterior: Posterior) -> xr.DataTree:
@@ -38,7 +40,7 @@ def to_tree(posterior: Posterior) -> xr.DataTree:
     names = _variable_names(posterior.parameters)
     groups = {
         "posterior": group(zip(names, np.moveaxis(posterior.draws, -1, 0), strict=True)),
-        "sample_stats": group(posterior.sample_stats.items()),
+        "sample_stats": group((_STORED_AS.get(k, k), x) for k, x in posterior.sample_stats.items()),
     }
     if (prediction := posterior.prediction) is not None:
         columns = {
@@ -128,6 +130,7 @@ def _from_tree(tree: xr.DataTree, where: Place) -> Posterior:
         bands = pd.DataFrame({name: column.to_numpy() for name, column in stored.items()})
         prediction = Prediction.of(bands, float(stored.level), json.loads(stored.notes))
     stats = tree["sample_stats"].to_dataset()
+    stats = stats.rename({new: own for own, new in _STORED_AS.items() if new in stats})
     fields: dict[str, Any] = {key: json.loads(about[key]) for key in _AS_JSON}
     fields |= {key: float(about[key]) for key in _AS_NUMBERS if key in about}
     return Posterior(
