@@ -53,6 +53,14 @@ class Builder:
             network=self.network,
         )
 
+    def checked_problem(self) -> Problem:
+        """With its data checked and its noise parameters, for uses that need no kernel."""
+        outputs = {
+            output.name: {**vars(output), "noise": -1 if output.noise is None else 0}
+            for output in self.description.outputs
+        }
+        return self.problem().with_experiments(self.description.experiments, outputs)
+
     def network(self) -> list[Section]:
         from uqsa_compiler.writers.network import list_network
 

@@ -13,7 +13,8 @@ from sympy import Expr, Symbol
 from uqsa.errors import UqsaError
 from uqsa.experiment import Measurement, Setting
 from uqsa.parameters import to_linear
-from uqsa.problem import Problem, is_measured, lacks_error
+from uqsa.problem import is_measured, lacks_error
+from uqsa_compiler.build import Builder
 from uqsa_compiler.description import Description, Output, Quantity
 from uqsa_compiler.operators import TIME
 from uqsa_compiler.readers.petab.protocols import Period, dynamic_names, with_derived_constants
@@ -28,7 +29,6 @@ from uqsa_compiler.writers.formulas import (
 from uqsa_compiler.writers.losses import Changes, grouped, named, renamed
 from uqsa_compiler.writers.names import (
     identifiers,
-    model_names,
     set_at_start,
     set_by_schedules,
     with_parameters_apart,
@@ -89,17 +89,7 @@ def write_petab(model: Description, folder: Path, version: int | None = None) ->
 
 def _with_noise_parameters(model: Description) -> Description:
     """Adds the noise that the runtime estimates for data without a deviation."""
-    kinds = {
-        o.name: {
-            "noise": -(o.noise is None),
-            "transformation": o.transformation,
-            "placeholders": o.placeholders,
-        }
-        for o in model.outputs
-    }
-    names = dict.fromkeys(model_names(model), 0.0)
-    problem = Problem(model.name, "", (), names, model.parameters, ())
-    problem = problem.with_experiments(model.experiments, kinds)
+    problem = Builder(model).checked_problem()
     added = problem.parameters[len(model.parameters) :]
     noise = {output: Symbol(name) for output, name in problem.noise.items()}
     return replace(

@@ -55,11 +55,7 @@ def _read(path: Path, tables: str | None, units: str) -> Problem:
 
     model = read(path, tables=tables, units=units)
     derive_system(model)
-    outputs = {
-        item.name: {**vars(item), "noise": -1 if item.noise is None else 0}
-        for item in model.outputs
-    }
-    return Builder(model).problem().with_experiments(model.experiments, outputs)
+    return Builder(model).checked_problem()
 
 
 def _printable(text: str) -> str:
