@@ -69,7 +69,7 @@ def test_each_role_is_drawn_as_the_laws_have_it():
 
 
 def test_rate_rules_are_drawn_and_a_bare_formula_is_not():
-    rules = describe({"x": 1, "v": 0}, rates={"x": "v", "v": "-x"})
+    rules = describe({"x": 1, "v": 0}, rates={"x": "v", "v": "-x"}, outputs={"y": "t"})
     found = connections(draw_network(list_network(rules)))
     assert {("v", "dx/dt", "modifier", ""), ("dx/dt", "x", "product", "")} < set(found)
     assert draw_network(list_network(describe({"x": 1}))) is None

@@ -65,7 +65,7 @@ def draw_network(listing: Iterable[Section]) -> Drawing | None:
     if not reactions:
         return None
     reactions = {name: _drawn_links(name, links) for name, links in reactions.items()}
-    species = [link.species for links in reactions.values() for link in links]
+    species = [name for name in _reactions_per_species(reactions.values()) if name != _NOTHING]
     centre = next((name for name in species if name in marked["observed"]), species[0])
     shown = {name: reactions[name] for name in _nearest(reactions, centre)}
     titles = {row[0]: "\n".join(row) for row in sections.get(REACTIONS, ())}
@@ -131,7 +131,8 @@ def _label(species: str) -> str:
 
 
 def _reactions_per_species(reactions: Iterable[Sequence[Link]]) -> Counter[str]:
-    return Counter(name for links in reactions for name in {link.species for link in links})
+    names = (dict.fromkeys(link.species for link in links) for links in reactions)
+    return Counter(name for own in names for name in own)
 
 
 def _nearest(reactions: dict[str, list[Link]], centre: str) -> list[str]:

@@ -70,7 +70,7 @@ def _loosened(points: Array, paths: Array, links: Any, sizes: Array, penalty: fl
     offsets, clear, weight = offsets[near], clear[near], weight[near]
 
     def energy(flat: Array) -> tuple[float, Array]:
-        apart = between @ flat.reshape(-1, 2)
+        apart = np.asarray(between @ flat.reshape(-1, 2))
         length = np.linalg.norm(apart, axis=1) + 1e-9
         strain = length / wanted - 1
         pull = between.T @ ((strain / wanted / length)[:, None] * apart)
