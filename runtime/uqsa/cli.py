@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 
@@ -26,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog="example:\n  uqsa run AKAR4 -o out",
         formatter_class=_LAYOUT,
     )
+    parser.add_argument("--version", action="version", version=f"uqsa {version('uqsa')}")
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
     for found in pkgutil.iter_modules(commands.__path__):
         command = importlib.import_module(f"{commands.__name__}.{found.name}")

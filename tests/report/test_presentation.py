@@ -122,6 +122,19 @@ def test_help_has_examples_that_parse(name, capsys):
         parser.parse_args(shlex.split(call))
 
 
+@pytest.mark.parametrize("action", ["create", "extend", "analyse"])
+def test_each_action_of_design_has_an_example(action, capsys):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["design", action, "--help"])
+    assert f"examples:\n  uqsa design {action} " in capsys.readouterr().out
+
+
+def test_the_version_can_be_asked_for(capsys):
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["--version"])
+    assert re.fullmatch(r"uqsa \d+\.\d+\S*\n", capsys.readouterr().out)
+
+
 def test_progress_stays_out_of_pipes(tmp_path, capsys):
     assert main(["sample", "Spike", "-o", str(tmp_path / "p.nc"), "--seed", "1"]) == 0
     printed = capsys.readouterr()

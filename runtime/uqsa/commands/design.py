@@ -51,7 +51,17 @@ _SIZED = ("random", "lhs", "uniform", "saltelli")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
 
-    create = actions.add_parser("create", help="write a run sheet")
+    def add_action(name: str, summary: str, **more: Any) -> argparse.ArgumentParser:
+        examples = [line for line in (__doc__ or "").splitlines() if f"uqsa design {name} " in line]
+        return actions.add_parser(
+            name,
+            help=summary,
+            description="\n".join([f"{summary.capitalize()}.\n\nexamples:", *examples]),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            **more,
+        )
+
+    create = add_action("create", "write a run sheet")
     create.set_defaults(action=_create)
     add = create.add_argument
     add("kind", choices=list(_KINDS), metavar="KIND", help=", ".join(_KINDS))
@@ -62,10 +72,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--levels", type=int, metavar="K", help="for each factor that is given as a range")
     add("--resolution", type=int, choices=[3, 4, 5], help="fractional; default: 4")
     add("--maximin", action="store_true", default=None, help="lhs: push close runs apart")
-    add("--seed", type=seed_number)
+    add("--seed", type=seed_number, metavar="N", help="for the designs that are drawn at random")
     add_sobol_arguments(create)
 
-    extend = actions.add_parser("extend", help="write further runs of a uniform design")
+    extend = add_action("extend", "write further runs of a uniform design")
     extend.set_defaults(action=_extend)
     extend.add_argument("sheet", metavar="SHEET", help="the design's latest sheet")
     extend.add_argument("-n", type=int, required=True, help="the number of runs to add")
@@ -74,7 +84,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("--outputs", nargs="+", metavar="NAME", default=["result"], help="columns to fill in")
         add("-o", "--out", metavar="FILE", required=True, help="the new sheet, a .tsv")
 
-    study = actions.add_parser("analyse", aliases=["analyze"], help="analyse filled-in sheets")
+    study = add_action("analyse", "analyse filled-in sheets", aliases=["analyze"])
     study.set_defaults(action=_analyse)
     add = study.add_argument
     add("sheets", nargs="+", metavar="SHEET", help="tsv, csv, xlsx or ods, with a column 'run'")

@@ -16,7 +16,6 @@ from uqsa.commands import (
     DONE,
     NOT_CONVERGED,
     add_model_arguments,
-    check_outputs,
     open_model,
     options_given,
     seed_number,
@@ -53,9 +52,6 @@ def add_driver_arguments(parser: argparse.ArgumentParser) -> None:
 def given_options(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     """Those of `add_driver_arguments` and the named ones, if the user gave them."""
     return options_given(arguments, "seed", "max_time", "rtol", "threads", *names)
-
-
-protect_inputs = check_outputs  # STOPGAP
 
 
 def execute(arguments: argparse.Namespace) -> int:

@@ -90,7 +90,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add("--below", type=float, metavar="Y", help="filtering: accept runs below this")
     add("--threshold", type=float, metavar="Y", help="scan: the level of the contour")
     add("--drop-failed", action="store_true", help="leave out failed runs, and say so")
-    add("--seed", type=seed_number)
+    add("--seed", type=seed_number, metavar="N", help="default: a fresh one")
     add("-o", "--out", metavar="FILE", help="default: standard output")
     add("--plot", metavar="FILE", help="also draw the result, as png, pdf or svg")
 
