@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 import uqsa
-from uqsa import cli
 from uqsa.files import write_table
 from uqsa.plotting import save_figure
 
@@ -18,8 +17,8 @@ from uqsa.plotting import save_figure
 def main(problem=None):
     if problem is None:
         problem = Path("spike_petab", "problem.yaml")
-        if not problem.exists() and cli.main(["convert", "Spike", "spike_petab", "--to", "petab"]):
-            raise SystemExit(2)
+        if not problem.exists():
+            uqsa.convert("Spike", problem.parent, to="petab")
     model = uqsa.compile(problem)
     print(model, f"Log-likelihood at the nominal values: {model.log_likelihood():.3f}", sep="\n")
 

@@ -1,8 +1,10 @@
 """The exported C, built with its own Makefile."""
 
 import io
+import runpy
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -166,3 +168,11 @@ def test_an_export_replaces_only_its_own_unchanged_files(tmp_path):
         export(tmp_path, first)
     assert "second" in (tmp_path / "model.c").read_text()
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.usefixtures("gsl")
+def test_the_example_agrees_with_the_library(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "export_c.py"))
+    assert found["gap"] < 1e-5
+    assert found["scores"][0] == pytest.approx(found["model"].log_likelihood(), abs=1e-3)
