@@ -62,7 +62,8 @@ def plan_kernel(system: System, extension: Extension | None = None) -> Kernel:
     extension = extension or Extension()
     graph, description = system.graph, system.scope.description
     n, n_dependent = len(system.states), len(system.laws)
-    tasks, matrix_tables, n_unknowns = _step_tasks(system)
+    amplifiers = amplifying(system)
+    tasks, matrix_tables, n_unknowns = _step_tasks(system, any(amplifiers))
     observers = observer_tasks(system)
     tasks |= _instant_tasks(system) | observers | extension.tasks
     routines = _schedule(system, tasks)
@@ -76,6 +77,7 @@ def plan_kernel(system: System, extension: Extension | None = None) -> Kernel:
         "DOSE": 1,
         "MASK": 1,
         "SHIFT": 1,
+        "NEGATIVE_PIVOTS": 1,
         "GIVEN": system.scope.n_given,
     }
     sizes |= dict.fromkeys(per_state, n) | dict.fromkeys(("B", "CARRY", "DRIFT"), n - n_dependent)
@@ -112,7 +114,7 @@ def plan_kernel(system: System, extension: Extension | None = None) -> Kernel:
         },
         differential=[1] * n_dependent + [int(flag) for flag in system.differential],
         reacting=[int(name in system.scope.stoichiometry) for name in system.states],
-        amplifying=amplifying(system),
+        amplifying=amplifiers,
         tables=tables,
         observers=list(observers),
         changes=[_change_row(k, change) for k, change in enumerate(system.changes)],
@@ -120,14 +122,19 @@ def plan_kernel(system: System, extension: Extension | None = None) -> Kernel:
     )
 
 
-def _step_tasks(system: System) -> tuple[dict[str, Task], dict[str, list[int]], int]:
+def _step_tasks(
+    system: System, amplifies: bool
+) -> tuple[dict[str, Task], dict[str, list[int]], int]:
     graph, n, n_dependent = system.graph, len(system.states), len(system.laws)
     matrix = step_matrix(system)
     right = [ZERO] * len(matrix)
     right[n_dependent:n] = [graph.cell("B", i) for i in range(n - n_dependent)]
     lu = factorise(graph, matrix, right)
     solution = lu.solution[n_dependent:n]
-    used = set(graph.cells(solution))
+    algebraic = {i for i, flag in enumerate(system.differential, n_dependent) if not flag}
+    pivots = [ref for k, ref in enumerate(lu.inverse_pivots) if amplifies and k not in algebraic]
+    negative = graph.sum(graph.call("less", ref, ZERO) for ref in pivots)
+    used = set(graph.cells([*solution, negative]))
     rates = block("B", (graph.sum([f, graph.cell("CARRY", i)]) for i, f in enumerate(system.rates)))
     drift = tangents(graph, system.rates, {system.scope.time: ONE})
     follow = (graph.dot((c, graph.cell("D", j)) for j, c in law.items()) for law in system.laws)
@@ -155,6 +162,9 @@ def _step_tasks(system: System) -> tuple[dict[str, Task], dict[str, list[int]], 
         ),
         "drift": Task(
             "The rates' derivatives in time", block("DRIFT", drift if any(drift) else []), hot=True
+        ),
+        "count_negative_pivots": Task(
+            "The pivots that are negative", block("NEGATIVE_PIVOTS", [negative]), hot=True
         ),
         "rates_rarely": Task("The rates again, for where speed is no concern", rates),
         "matrix": Task("The step's matrix", block("ENTRY", (entry for _, _, entry in entries))),

@@ -20,6 +20,7 @@ class Factorisation:
     order: list[int]
     factor: dict[Cell, Ref]
     solution: list[Ref]
+    inverse_pivots: list[Ref]  # by unknown
 
 
 def step_matrix(system: System) -> Matrix:
@@ -112,4 +113,7 @@ def factorise(graph: Graph, matrix: Matrix, right: list[Ref]) -> Factorisation:
         later = (-graph.multiply(keep(entry), solution[j]) for j, entry in upper[k].items())
         solution[k] = graph.sum([graph.multiply(forward[k], keep(inverses[k])), *later])
     factor = {Cell("LU", place): ref for place, ref in enumerate(stored)}
-    return Factorisation(order, factor, [solution[k] for k in range(len(matrix))])
+    unknowns = range(len(matrix))
+    return Factorisation(
+        order, factor, [solution[k] for k in unknowns], [keep(inverses[k]) for k in unknowns]
+    )

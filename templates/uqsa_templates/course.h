@@ -1,7 +1,7 @@
 /* The course of one trajectory, from loading its lane to its outcome. */
 #include "worker.h"
 
-enum { MAX_MISSES = 40, MAX_STALLS = 500, PIVOTING_STEP_SHARE = 10 };
+enum { MAX_MISSES = 40, MAX_STALLS = 500, PIVOTING_STEP_SHARE = 10, STEPS_BETWEEN_NOISE_TESTS = 200 };
 
 #define FIRST_STEP 1e-6   /* of the run's length */
 #define STEPS_IN_TIME 64  /* at least, if the model may pulse */
@@ -16,6 +16,8 @@ static void load_lane(Worker *worker, int l) {
   Lane *lane = worker->lanes + l;
   load_job(worker, l);
   lane->since = lane->run->start;
+  lane->unresolved = 0;
+  worker->stepper.deep[l] = -(lane->depth > 0);
   lane->phase = lane->run->preequilibrate ? PREEQUILIBRATING : ON_COURSE;
   worker->step_limit[l] = 0;
   worker->stepper.first[l] = FIRST_STEP * run_length(lane->run);
@@ -47,14 +49,8 @@ static void finish(Worker *worker, int l, int status) {
   worker->busy &= ~LANE(l);
   worker->seeking &= ~LANE(l);
   worker->stepper.next_point[l] = INFINITY;
-  const Verdict verdict = lane->attempt == GUESSING && !status ? tighten_caps(worker, l) : SOUND;
-  if (verdict != SOUND) {
-    lane->attempt = REFINING;
-    lane->refining_steps = verdict == TOO_LOOSE ? INFINITY : 100.0 * (double)steps + 2000;
-    return;
-  }
-  if (lane->attempt == REFINING && status && lane->refining_steps < INFINITY) {
-    lane->attempt = REPEATING;
+  if (refine(worker, l, status)) {
+    lane->patience = 3.0 * (double)steps + 500;
     return;
   }
   if (!status && !isfinite(deviance)) status = UQSA_OUTPUT_NOT_FINITE;
@@ -90,7 +86,8 @@ static void restart(Worker *worker, int l) {
   stepper->longest[l] = on_course && model->may_pulse ? run_length(run) / STEPS_IN_TIME : INFINITY;
   /* A step that was cut short by the last stop says nothing about the next. */
   stepper->h[l] = fmax(stepper->first[l], 1e-9 * run_length(run) + 32 * DBL_EPSILON * fabs(now));
-  stepper->late[l] = now + 0.01 * (stop < INFINITY ? stop - now : run_length(run));
+  stepper->span[l] = stop < INFINITY ? stop - now : run_length(run);
+  stepper->late[l] = now + 0.01 * stepper->span[l];
   stepper->fresh[l] = -1;
   stepper->misses[l] = stepper->stalls[l] = 0;
   worker->seeking = on_course ? worker->seeking & ~LANE(l) : worker->seeking | LANE(l);
@@ -107,7 +104,7 @@ static void arrive(Worker *worker, int l) {
     for (; lane->action < run->n_actions && run->actions[lane->action].time <= now; lane->action++) {
       act(worker, l, run->actions + lane->action);
       lane->steps += (int64_t)worker->stepper.steps[l];
-      worker->stepper.steps[l] = 0;
+      worker->stepper.steps[l] = worker->step_limit[l] = 0;
     }
   if (!status && (model->n_switches || model->n_events || model->has_algebraic))
     status = settle(worker, l);
@@ -137,7 +134,9 @@ static void seek_steady_state(Worker *worker, int l) {
   Lane *lane = worker->lanes + l;
   const double length = fmax(run_length(lane->run), 1), taken = worker->stepper.taken[l];
   const double elapsed = worker->w[model->time][l] - lane->since;
-  int steady = taken >= STEADY_STEP * length && taken >= 0.5 * elapsed && stood_still(worker, l);
+  int steady = taken >= STEADY_STEP * length && taken >= 0.5 * elapsed;
+  if (steady && lane->refining && !stood_still(worker, l)) tolerate_noise(worker, l);
+  steady = steady && stood_still(worker, l);
   steady = steady && !change_ahead(worker, l, lane->since + 0.01 * STEADY_LIMIT * length);
   TANGENT(steady = steady && tangents_stood_still(worker, l));
   if (!steady) {
@@ -177,14 +176,18 @@ static int hop_over_switch(Worker *worker, int l) {
 
 /* Renews a lane's allowance, which grows as it gets on: a hopeless run ends soon, a long one not. */
 static int out_of_steps(Worker *worker, int l) {
-  const Lane *lane = worker->lanes + l;
+  Lane *lane = worker->lanes + l;
   const double done = (worker->w[model->time][l] - lane->run->start) / run_length(lane->run);
   double limit = (double)worker->batch->max_steps;
   if (lane->phase == ON_COURSE) limit += done * (double)worker->batch->earned_steps;
   if (worker->stepper.pivoting) limit /= PIVOTING_STEP_SHARE;
-  if (lane->attempt == REFINING) limit = fmin(limit, lane->refining_steps);
-  worker->step_limit[l] = limit;
-  return worker->stepper.steps[l] > limit;
+  const double steps = worker->stepper.steps[l], total = steps + (double)lane->steps;
+  if (lane->refining && total > lane->patience) {
+    tolerate_noise(worker, l);
+    lane->patience = total + STEPS_BETWEEN_NOISE_TESTS;
+  }
+  worker->step_limit[l] = lane->refining ? fmin(limit, steps + lane->patience - total) : limit;
+  return steps > limit;
 }
 
 /* Handles an instant that a lane's steps have come to. */

@@ -155,8 +155,7 @@ static int next_due(Worker *worker, int l) {
     if (chosen < 0 || priority > highest) {
       chosen = k, highest = priority, tied = 1;
     } else if (compute && priority == highest) {
-      lane->random = lane->random * 6364136223846793005u + 1442695040888963407u;
-      if ((lane->random >> 33) % (uint64_t)++tied == 0) chosen = k;
+      if (next_random(&lane->random) % (uint64_t)++tied == 0) chosen = k;
     }
   }
   return chosen;

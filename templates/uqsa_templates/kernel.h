@@ -25,7 +25,9 @@ typedef struct {
   Mask fresh;      /* nothing has been accepted since the last discontinuity */
   V first;         /* the step that would have done best after that discontinuity */
   V late;          /* after this time, states no longer just rise from the last discontinuity */
-  Mask doubtful;   /* something that matters has been below its absolute tolerance */
+  V span;          /* from that discontinuity to the stop, or a run's length if there is none */
+  Mask deep;       /* the absolute tolerances are far tighter than usual */
+  Mask doubtful;   /* a state that multiplies itself has grown from below its absolute tolerance */
   V memory;
   double rtol;         /* a state may err by rtol |x| + ATOL, and ATOL grows to memory |x| */
   Pivoting *pivoting;  /* NULL while the pivots are those fixed at compile time */
@@ -43,6 +45,7 @@ typedef struct {
   int n_cells, n_loaded; /* the states and slots are the first n_loaded cells, the states first */
   int n_states, n_dependent; /* the first n_dependent states follow from conservation laws */
   const char *differential;  /* [n_states]; 0 for an algebraic state */
+  const char *amplifying;    /* [n_states]; 1 for one that may grow exponentially from a trace */
   int has_algebraic;
   int may_pulse; /* a rate or a condition may change in a way that the states do not foretell */
 
@@ -50,10 +53,11 @@ typedef struct {
   int time, dose, mask, result;
   int y, q;                  /* x(start + s taken) = y + s (q0 + (1 - s)(q1 + s (q2 + s q3))) */
   int d;                     /* changes of the states */
+  int end, error, weight;    /* of the last step tried: its result, its error and 1 / tolerance */
   int peak, cap, atol;       /* for each state's tolerance */
   int worst;                 /* the largest error that each state was allowed to make */
   int top;                   /* the largest magnitude in a family, at its first state */
-  int trace;                 /* 1 once a state has been too small to be followed */
+  int trace;                 /* whether a state has been too small to be followed; see watch_traces */
   const int32_t *families;   /* [n_states] the first state of those that reactions join */
   int mode, outcome, margin; /* each switch: its frozen outcome, its true one, and how near */
   int trigger, entry;

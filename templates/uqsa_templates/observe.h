@@ -92,7 +92,7 @@ static void observe(Worker *worker, int l, double until, int interpolated) {
       if (series->routine >= 0) model->observers[series->routine](worker->probe);
       if (series->data) score(lane, series, worker->probe, first, due);
       else store(worker, lane, series, first, n);
-      if (series->log_factor != 0 && is_unresolved(worker, l, series)) worker->stepper.doubtful[l] = -1;
+      if (series->log_factor != 0 && !lane->refining && is_unresolved(worker, l, series)) lane->unresolved = 1;
       TANGENT(for (int j = 0; j < n; j++) observe_tangents(worker, l, series, first + j, interpolated));
       first += n;
     }

@@ -6,7 +6,7 @@
  * The new state is the last stage's argument plus its k, and that k is the error estimate.
  * DENSE gives the q_m of the interpolant in kernel.h; q_0 is the whole step's change.
  */
-enum { STAGES = 8 };
+enum { STAGES = 8, FIRST_CORRECTION = 6 }; /* from which on an argument is the last one plus its k */
 static const double GAMMA = 0.21193756319429014;
 static const double NODES[STAGES] =
     {0, 0.6358126895828704, 0.4095798393397535, 0.9769306725060716, 0.4288403609558664, 1, 1, 1};

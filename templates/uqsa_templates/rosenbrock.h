@@ -15,7 +15,7 @@
 #define EACH_FREE(i) UNROLLED for (int i = 0; i < N_FREE; i++)
 #define STAGE(j, i) w[K + (j) * N_FREE + (i)]
 #define CHANGE(i) w[D + N_DEPENDENT + (i)]
-#define DENSE(m, i) w[Q + (m) * N_STATES + (i)]
+#define DENSE(m, i) q[(m) * N_STATES + (i)]
 #define IS_DIFFERENTIAL(i) (!HAS_ALGEBRAIC || differential[N_DEPENDENT + (i)])
 
 #define SAFETY 0.9
@@ -42,8 +42,8 @@ INLINE void combine(V *restrict w, const int x, const int y, const int s, V h, V
       a += RODAS_A[s][j] * STAGE(j, i);
       c += RODAS_C[s][j] * STAGE(j, i);
     }
-    CHANGE(i) = a;
-    w[x + N_DEPENDENT + i] = w[y + N_DEPENDENT + i] + a;
+    if (s < FIRST_CORRECTION) CHANGE(i) = a;
+    w[x + N_DEPENDENT + i] = w[(s < FIRST_CORRECTION ? y : x) + N_DEPENDENT + i] + CHANGE(i);
     c = IS_DIFFERENTIAL(i) ? c * over_h : splat(0);
     w[CARRY + i] = USES_TIME && DRIFTS[s] != 0 ? c + DRIFTS[s] * h * w[DRIFT + i] : c;
   }
@@ -61,7 +61,8 @@ INLINE void next_stage(V *restrict w, const int x, const int y, int s, V h, V ov
     default: combine(w, x, y, 7, h, over_h);
   }
   conserve(w);
-  _Pragma("GCC unroll 8") for (int i = 0; i < N_DEPENDENT; i++) w[x + i] = w[y + i] + w[D + i];
+  const V *from = w + (s + 1 < FIRST_CORRECTION ? y : x);
+  _Pragma("GCC unroll 8") for (int i = 0; i < N_DEPENDENT; i++) w[x + i] = from[i] + w[D + i];
 }
 
 /* The mean square of D over the tolerances. */
@@ -93,15 +94,21 @@ INLINE V conclude(V *restrict w, const Stepper *stepper, Mask *negative) {
   return common;
 }
 
+/* q_0 is not END - Y: the rounding of a large state would pass for the error of a small dependent one. */
 INLINE void interpolant(V *w, V *q) {
-  for (int m = 0; m < 4; m++) {
-    EACH_FREE(i) {
-      V sum = RODAS_DENSE[m][0] * STAGE(0, i);
-      _Pragma("GCC unroll 8") for (int j = 1; j < STAGES; j++) sum += RODAS_DENSE[m][j] * STAGE(j, i);
-      CHANGE(i) = sum;
+  EACH_FREE(i) {
+    V k[STAGES];
+    _Pragma("GCC unroll 8") for (int j = 0; j < STAGES; j++) k[j] = STAGE(j, i);
+    _Pragma("GCC unroll 4") for (int m = 0; m < 4; m++) {
+      V sum = RODAS_DENSE[m][0] * k[0];
+      _Pragma("GCC unroll 8") for (int j = 1; j < STAGES; j++) sum += RODAS_DENSE[m][j] * k[j];
+      DENSE(m, N_DEPENDENT + i) = sum;
     }
+  }
+  for (int m = 0; N_DEPENDENT && m < 4; m++) {
+    EACH_FREE(i) CHANGE(i) = DENSE(m, N_DEPENDENT + i);
     conserve(w);
-    EACH_STATE(i) q[m * N_STATES + i] = w[D + i];
+    _Pragma("GCC unroll 8") for (int i = 0; i < N_DEPENDENT; i++) DENSE(m, i) = w[D + i];
   }
 }
 
@@ -111,11 +118,11 @@ INLINE void interpolant(V *w, V *q) {
  * estimate says nothing about the values in between. The stage's right side is the interpolant's
  * defect, which the step's own matrix turns into an error.
  */
-INLINE void interpolate(V *restrict w, V over_h) {
-  interpolant(w, w + Q);
+INLINE void interpolate(V *w, const int x, const int y, V *q, V over_h) {
+  interpolant(w, q);
   EACH_STATE(i) {
     const V bulge = DENSE(1, i) + 0.5 * (DENSE(2, i) + 0.5 * DENSE(3, i));
-    w[X + i] = w[Y + i] + 0.5 * (DENSE(0, i) + 0.5 * bulge);
+    w[x + i] = w[y + i] + 0.5 * (DENSE(0, i) + 0.5 * bulge);
   }
   EACH_FREE(i) {
     const int state = N_DEPENDENT + i;
@@ -150,17 +157,7 @@ static __attribute__((noinline)) Mask overshoots(V *restrict w, V common, V h) {
   return impossible;
 }
 
-/* A trace of a state that multiplies itself decides when that takes off, however small it is. */
-INLINE void watch_traces(V *restrict w, Stepper *stepper, Mask late) {
-  EACH_STATE(i) {
-    if (!amplifying[i]) continue;
-    const V x = absolute(w[X + i]);
-    const Mask resolved = stepper->rtol * x > w[ATOL + i];
-    const Mask lost = ~resolved & (absolute(w[ERROR + i]) > 30 * stepper->rtol * x);
-    w[TRACE + i] = pick(late & lost & (w[Y + i] != 0), splat(1), w[TRACE + i]);
-    stepper->doubtful |= resolved & (w[TRACE + i] != 0);
-  }
-}
+#include "traces.h"
 
 /* x^(-1/10) within 6 %, from the exponent's bits: enough to choose a step. */
 INLINE V inverse_tenth_root(V x) {
@@ -208,20 +205,20 @@ static void step(V *restrict w, Stepper *restrict stepper) {
   /* One copy of the model's code serves all stages, which keeps it in cache and quick to compile. */
   for (int s = 0;; s++) {
     rates_and_solve(w, stepper);
+    TANGENT(keep_stage(w, s, t, h));
     if (s == STAGES) {
       conserve(w);
       const V between = error_norm(w);
       error = pick(watched, maximum(error, between), error);
       break;
     }
-    TANGENT(keep_stage(w, s, t, h));
     if (s == STAGES - 1) {
       EACH_FREE(i) STAGE(STAGES - 1, i) = CHANGE(i);
       common = conclude(w, stepper, &negative);
       error = error_norm(w) + (common - common);
       watched &= error <= 1;
       if (!lanes_where(watched)) break;
-      interpolate(w, over_h);
+      interpolate(w, X, Y, w + Q, over_h);
       w[TIME] = t + 0.5 * h;
       continue;
     }
@@ -245,8 +242,8 @@ static void step(V *restrict w, Stepper *restrict stepper) {
     w[ATOL + i] = larger(larger(stepper->memory * absolute(x), common), w[ATOL + i]);
     w[WORST + i] = larger((V)(accepted & (Mask)absolute(w[ERROR + i])), w[WORST + i]);
   }
-  if (ANY_AMPLIFYING) watch_traces(w, stepper, accepted & (reached > stepper->late));
   w[TIME] = pick(accepted, reached, t);
+  if (ANY_AMPLIFYING) watch_traces(w, stepper, accepted & (reached > stepper->late), h);
   stepper->start = t;
   stepper->taken = h;
   control(stepper, error, h, reached == t);

@@ -106,11 +106,11 @@ static int refill(Worker *worker) {
   EACH_LANE(l) {
     Lane *lane = worker->lanes + l;
     if (worker->busy & LANE(l)) continue;
-    if (lane->job < 0) lane->job = take_job(worker), lane->attempt = GUESSING;
+    if (lane->job < 0) lane->job = take_job(worker), lane->refining = lane->depth = 0;
     if (lane->job < 0) continue;
     load_lane(worker, l);
     starting[l] = -1;
-    refining[l] = -(lane->attempt == REFINING);
+    refining[l] = -lane->refining;
   }
   const LaneSet started = lanes_where(starting);
   if (!started) return 0;

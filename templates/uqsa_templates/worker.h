@@ -13,11 +13,6 @@
 
 typedef enum { PREEQUILIBRATING, ON_COURSE, EQUILIBRATING } Phase;
 
-/* A first attempt guesses how large each state will get. If one stays so much smaller that its
- * error went unchecked, a second one knows better. If that fails and the state may be only
- * rounding noise, the first is repeated and stands. */
-typedef enum { GUESSING, REFINING, REPEATING } Attempt;
-
 /* A triggered event that has yet to run. */
 typedef struct {
   double time;
@@ -34,11 +29,13 @@ typedef struct {
   const uqsa_run *run;
   const double *theta; /* linear */
   Phase phase;
-  Attempt attempt;
+  int refining;     /* this is not the first attempt, which has to guess how large states get */
+  int depth;        /* the decades by which the absolute tolerances are tighter than usual */
+  int unresolved;   /* the logarithm of an output has hung on a state below its tolerance */
   int64_t action;   /* the next to run */
   int64_t *cursors; /* the next point of each series */
   int64_t steps;    /* before the last scheduled action */
-  double refining_steps; /* what a second attempt may spend; finite if it may be chasing noise */
+  double patience;  /* the steps after which a second attempt may be chasing rounding noise */
   double since;     /* when the approach to a steady state began */
   int status;
   char *triggered;  /* each trigger's last value */
@@ -72,6 +69,11 @@ INLINE double setting(const Lane *lane, uqsa_setting s) {
 INLINE void refresh(Worker *worker) {
   if (worker->stale) model->prepare(worker->w);
   worker->stale = 0;
+}
+
+INLINE uint64_t next_random(uint64_t *state) {
+  *state = *state * 6364136223846793005u + 1442695040888963407u;
+  return *state >> 33;
 }
 
 /* The first place in `memory` at which a vector can stand. */

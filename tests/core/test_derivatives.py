@@ -108,6 +108,37 @@ def test_a_system_at_rest_still_has_sensitivities_that_move():
     assert_allclose(slopes(model, times)[:, 0, 0], 1 - np.exp(-times), atol=3e-5)
 
 
+@pytest.mark.parametrize("rate", [1e3, 1e9, 1e16])
+def test_sensitivities_between_the_steps_of_a_stiff_follower(rate):
+    # The states are a line and a constant, so only the tangents can tell that a step is too long.
+    rates = {"ramp": "1", "y": "k*(p*ramp^8/(1 + ramp^8) - y)"}
+    model = build({"ramp": 0, "y": 0}, {"p": 0}, rates=rates, constants={"k": 1})
+    times = np.linspace(0.5, 50, 200)
+    found = slopes(model.with_experiments(Experiment("e", values={"k": rate})), times)[:, 1, 0]
+    lagged = times - 1 / rate
+    assert_allclose(found, lagged**8 / (1 + lagged**8), atol=2e-5)
+
+
+@pytest.mark.parametrize("law", ["min(x, c)", "x + c - max(x, c)", "(x + c - abs(x - c))/2"])
+def test_a_corner_in_a_state(law):
+    # x falls at the rate c until it reaches c, and decays from there.
+    model = build({"x": 3}, {"c": 1}, rates={"x": f"-({law})"})
+    c = np.linspace(0.7, 2.9, 60)
+    run = model.simulate(c[:, None], times=[4.0], sensitivities=True)
+    value = c * np.exp(3 / c - 1 - 4)
+    assert_allclose(run.sensitivities.ravel(), value * (1 / c - 3 / c**2), atol=1e-6)
+    assert_allclose(model.simulate(c[:, None], times=[4.0]).values.ravel(), value, rtol=2e-5)
+    assert run.steps < 120 * len(c)
+
+
+def test_resting_on_a_corner_costs_few_steps():
+    rates = {"x": "k*(1 - x)", "y": "3*(1 - y)", "z": "abs(x - y) + max(1 - x, 0) - z"}
+    model = build({"x": 0, "y": 0, "z": 0}, {"k": 2}, rates=rates)
+    run = model.simulate(times=[1e3, np.inf], sensitivities=True)
+    assert_allclose(run.sensitivities, 0, atol=1e-8)
+    assert run.steps < 500
+
+
 def test_steady_states():
     model = build({"A": 1, "B": 0}, {"k1": 2, "k2": 0.5}, ["A -> B: k1*A - k2*B"])
     assert_allclose(slopes(model, [np.inf])[0, 0], np.array([-0.5, 2]) / 2.5**2, rtol=1e-6)

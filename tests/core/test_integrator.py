@@ -58,11 +58,39 @@ def test_a_state_that_is_only_rounding_noise_does_not_fail():
     assert_allclose(course(model, [9.0])[0], [np.exp(-3), 0.1 * np.exp(-3), 0], atol=1e-6)
 
 
+def _noise_beside_a_tiny_oscillator():
+    rates = {"a": "1 - a/3", "b": "0.1 - b/3", "gap": "1e3*(a/7 - b/0.7) - drag*gap"}
+    rates |= {"sum": "gap - sum", "x": "push - y - drag*x", "y": "x"}
+    species = {"a": 1, "b": 0.1, "gap": 0, "sum": 0, "x": 0, "y": 0}
+    return build(species, {"push": 1e-12, "drag": 0}, rates=rates)
+
+
+@pytest.mark.parametrize("end", [30, 3000])
+def test_noise_in_one_state_is_no_excuse_for_another(end):
+    times = np.linspace(0, end, 50)
+    found = course(_noise_beside_a_tiny_oscillator(), times)
+    assert_allclose(found[:, 4], 1e-12 * np.sin(times), atol=1e-12 * 1e-6 * end)
+    assert_allclose(found[:, 2:4], 0, atol=1e-8)
+
+
+def test_noise_does_not_keep_a_steady_state_away():
+    found = course(_noise_beside_a_tiny_oscillator(), [np.inf], [1e-12, 0.01])[0]
+    assert_allclose(found[[0, 1, 5]], [3, 0.3, 1e-12], rtol=1e-5)
+
+
 def test_a_small_species_is_not_lost_to_its_conservation_law():
     model = build({"E": 1, "S": 2, "C": 0}, reactions=["E + S -> C: 1e6*E*S - 1e-8*C"])
     for species in ({"E": 1, "S": 2}, {"E": 2, "S": 1}):
         run = model.with_experiments([uqsa.Experiment("e", values=species)]).simulate(times=[1.0])
         assert min(run.values) == pytest.approx(1e-14, rel=1e-2)
+
+
+def test_draws_from_a_wide_prior_are_solved_in_few_steps(data):
+    # Rates over 16 decades leave tiny dependent species beside large free ones.
+    model = uqsa.compile(data / "petab-problems" / "Fujita_SciSignal2010")
+    run = model.simulate(model.prior.sample(100, seed=1))
+    assert not run.status.any()
+    assert run.steps < 300 * 100 * len(model.experiments)
 
 
 def test_tight_binding_does_not_continue_on_its_negative_branch():
@@ -235,6 +263,45 @@ def test_a_trace_that_multiplies_itself_takes_off_on_time(seed):
     growth = seed ** -(seed + 1)
     expected = seed * (growth - 1) / (1 + seed * growth)
     assert course(model, [-np.log(seed), 60], [seed])[0, 1] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("depth", [10, 30, 60, 300])
+def test_a_population_that_all_but_dies_out_comes_back(depth):
+    sudden = build({"A": 1}, {"k": -1}, [" -> A: k*A"]).with_experiments(
+        uqsa.Experiment("e", t0=0, events=[uqsa.Event(depth, multiply={"k": -1})])
+    )
+    assert course(sudden, [2 * depth]).item() == pytest.approx(1, rel=1e-3)
+    gradual = build({"A": 1, "c": -1}, {"n": depth}, [" -> A: 2*n*c*A", " -> c: 1"])
+    assert course(gradual, [2.0])[0, 0] == pytest.approx(1, rel=1e-3)
+
+
+@pytest.mark.parametrize("order", ["SEIR", "ISER", "EISR", "RSEI"])
+def test_a_second_wave_after_a_long_lockdown(order):
+    # Whichever species the conservation law stands in for.
+    start = {"S": 1, "E": 0, "I": 1e-3, "R": 0}
+    reactions = ["S -> E: b*S*I", "E -> I: E", "I -> R: I/2"]
+    model = build({name: start[name] for name in order}, {"b": 0}, reactions)
+    opened = uqsa.Experiment("e", t0=0, events=[uqsa.Event(120, set={"b": 2})])
+
+    def rates(t, x):
+        return [-2 * x[0] * x[2], 2 * x[0] * x[2] - x[1], x[1] - x[2] / 2]
+
+    times = np.array([80.0, 95, 105, 200])
+    left = [1, 0, 1e-3 * np.exp(-60)]
+    expected = solve_ivp(rates, (0, 200), left, "DOP853", times, rtol=1e-10, atol=1e-45).y[0]
+    found = course(model.with_experiments(opened), 120 + times, variables="S")[:, 0]
+    assert_allclose(found, expected, rtol=1e-3)
+
+
+def test_a_trace_that_is_only_fed_needs_no_second_attempt():
+    # x rises steeply from nothing, and could in principle multiply itself.
+    looped, plain = (
+        build({"one": 1, "c": 0, "x": 0}, {"k": 0}, rates={"one": "k", "c": "1", "x": law})
+        for law in ("c^12 + k*x", "c^12")
+    )
+    runs = [model.simulate(times=[2.0]) for model in (looped, plain)]
+    assert runs[0].values[-1] == pytest.approx(2**13 / 13, rel=1e-6)
+    assert runs[0].steps < 1.1 * runs[1].steps
 
 
 @pytest.mark.parametrize("dose", [1e-6, 1e-15])

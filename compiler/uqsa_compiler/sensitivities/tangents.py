@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from uqsa_compiler.derivatives import tangents
-from uqsa_compiler.graph import ZERO, Cell, Graph, Ref
+from uqsa_compiler.derivatives import gradients, tangents
+from uqsa_compiler.graph import ONE, ZERO, Cell, Graph, Ref
 from uqsa_compiler.kernel import STAGES, Extension, Task, block, observer_tasks, probed
 from uqsa_compiler.layout import Layout
 from uqsa_compiler.schedule import Routine
@@ -11,6 +11,7 @@ from uqsa_compiler.system import System
 
 _MIRRORS = {"X": "DX", "Y": "DY", "SLOT": "DSLOT", "GIVEN": "DGIVEN", "TIME": "DTIME"}
 _PER_STEP = ("SLOT", "MODE", "HOISTED", "LU", "Y")
+_CLEAR = 30.0  # absolute tolerances: a smaller change across a corner may be noise
 
 
 def _tangents(graph: Graph, roots: Sequence[Ref], moving: Iterable[str] = _MIRRORS) -> list[Ref]:
@@ -19,14 +20,40 @@ def _tangents(graph: Graph, roots: Sequence[Ref], moving: Iterable[str] = _MIRRO
     return tangents(graph, roots, seeds)
 
 
+def _at_start(system: System, refs: Sequence[Ref]) -> list[Ref]:
+    """As they were when the step began."""
+    graph = system.graph
+    start = {graph.cell("X", i): graph.cell("Y", i) for i in range(len(system.states))}
+    return graph.substitute(refs, start | {system.scope.time: graph.cell("START")})
+
+
+def _corners_passed(system: System) -> Ref:
+    """How many of the rates' min, max and abs have changed their branch since the step began."""
+    graph = system.graph
+    nodes = (graph.nodes[ref] for ref in graph.order(system.rates) if graph.varies[ref])
+    margins = [
+        graph.sum([args[0], *(-arg for arg in args[1:])])
+        for op, args, _ in nodes
+        if op in ("minimum", "maximum", "absolute")
+    ]
+    seeds = {graph.cell("X", i): {i: ONE} for i in range(len(system.states))}
+    slopes, passed = gradients(graph, margins, seeds), []
+    for now, before, slope in zip(margins, _at_start(system, margins), slopes, strict=True):
+        blur = graph.dot(
+            (graph.call("absolute", s), graph.cell("ATOL", i)) for i, s in slope.items()
+        )
+        change = graph.call("absolute", graph.sum([now, -before]))
+        clear = graph.call("less", graph.multiply(graph.constant(_CLEAR), blur), change)
+        passed.append((clear, graph.call("less_equal", graph.multiply(now, before), ZERO)))
+    return graph.dot(passed)
+
+
 def _stage_sides(system: System) -> list[Ref]:
     """The right side of a stage's equation for the tangents; see `tangent_step.h`."""
     graph, states = system.graph, range(len(system.states))
-    start = {graph.cell("X", i): graph.cell("Y", i) for i in states}
-    start[system.scope.time] = graph.cell("START")
     stage = {graph.cell("Y", i): graph.cell("D", i) for i in states}
     stage[graph.cell("START")] = graph.cell("LEAD")
-    linearised = tangents(graph, graph.substitute(system.rates, start), stage)
+    linearised = tangents(graph, _at_start(system, system.rates), stage)
     moved = _tangents(graph, [*system.rates, *linearised], ("X", "Y", "SLOT"))
     n = len(system.rates)
     return [graph.sum([moved[i], moved[n + i], graph.cell("CARRY", i)]) for i in range(n)]
@@ -85,10 +112,12 @@ def plan_tangents(system: System) -> tuple[Extension, dict[str, list[str]]]:
         return found
 
     blocks = {"DX": n, "DSLOT": len(system.scope.slots), "DHOISTED": len(steady), "DY": n}
-    blocks |= {"COEFFICIENT": len(shared), "KEPT": STAGES * len(shared), "DRESULT": n + 1}
+    blocks |= {"COEFFICIENT": len(shared), "KEPT": (STAGES + 1) * len(shared), "DRESULT": n + 1}
     blocks |= {"START": 1, "LEAD": 1, "DTIME": 1, "DGIVEN": system.scope.n_given}
+    blocks |= {"CORNER": 1, "CORNERED": 1}
+    kept = coefficients | {Cell("CORNER"): _corners_passed(system)}
     step = {
-        "keep": Task("What the tangents of a stage need of it", coefficients, hot=True),
+        "keep": Task("What the tangents of a stage need of it", kept, hot=True),
         "d_rates": Task("The right side of a stage's tangents", block("B", sides), True, known),
     }
     names = {

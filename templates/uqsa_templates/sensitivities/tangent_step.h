@@ -16,8 +16,9 @@
 INLINE void keep_stage(V *restrict w, int s, V start, V h) {
   conserve(w);
   w[START] = start;
-  w[LEAD] = DRIFTS[s] * h;
+  w[LEAD] = s < STAGES ? DRIFTS[s] * h : splat(0);
   keep(w);
+  w[CORNERED] = s ? w[CORNERED] + w[CORNER] : splat(0);
   for (int c = 0; c < N_COEFFICIENTS; c++) w[KEPT + s * N_COEFFICIENTS + c] = w[COEFFICIENT + c];
 }
 
@@ -37,6 +38,27 @@ static void solve_results(V *restrict w, const Stepper *stepper, int l) {
   solve_block(w, stepper, l);
 }
 
+/* The sum of squares of `errors` over the tolerances that the states' tangents have at `end`. */
+INLINE V tangent_norm(const V *w, const V *errors, const V *end, V top, double rtol) {
+  V sum = splat(0);
+  EACH_STATE(i) {
+    const V e = errors[i] / (rtol * (absolute(end[i]) + 1e-3 * top) + w[ERROR + i]);
+    sum += e * e;
+  }
+  return sum;
+}
+
+/* Where a step passes a corner of min, max or abs, the tangents' rates jump. The method's estimate
+ * can miss that, so the step is held against a linearly implicit Euler step, which is its k_1. */
+static __attribute__((noinline)) V corner_norm(V *w, const V *end, V top, double rtol) {
+  EACH_FREE(i) {
+    const V change = end[N_DEPENDENT + i] - w[DY + N_DEPENDENT + i];
+    CHANGE(i) = change - STAGE(0, i) * (1 / GAMMA);
+  }
+  conserve(w);
+  return tangent_norm(w, w + D, end, top, rtol) * (TANGENT_SLACK * TANGENT_SLACK);
+}
+
 static double step_block(V *restrict w, const V *restrict lanes, int l, V *restrict block,
                          const Stepper *stepper, double length, int dense) {
   const V h = splat(length), over_h = splat(1 / length);
@@ -50,18 +72,20 @@ static double step_block(V *restrict w, const V *restrict lanes, int l, V *restr
       w[COEFFICIENT + c] = splat(kept[c][l]);
     d_rates(w);
     solve_block(w, stepper, l);
-    if (s == STAGES - 1) break;
-    next_stage(w, DX, DY, s, h, over_h);
-  }
-  EACH_FREE(i) STAGE(STAGES - 1, i) = CHANGE(i);
-  conserve(w);
-  EACH_STATE(i) top = larger(absolute(block[i] = w[DX + i] + w[D + i]), top);
-  EACH_STATE(i) {
-    const V e = w[D + i] / (stepper->rtol * (absolute(block[i]) + 1e-3 * top) + w[ERROR + i]);
-    sum += e * e;
+    if (s < STAGES - 1) {
+      next_stage(w, DX, DY, s, h, over_h);
+      continue;
+    }
+    conserve(w);
+    if (s == STAGES - 1) EACH_STATE(i) top = larger(absolute(block[i] = w[DX + i] + w[D + i]), top);
+    sum = maximum(tangent_norm(w, w + D, block, top, stepper->rtol), sum);
+    if (s == STAGES) break;
+    EACH_FREE(i) STAGE(STAGES - 1, i) = CHANGE(i);
+    if (lanes[CORNERED][l] != 0) sum += corner_norm(w, block, top, stepper->rtol);
+    if (!dense) break;
+    interpolate(w, DX, DY, block + DY - DX + N_STATES, over_h);
   }
   block[BLOCK_TOP] = pick(sum < INFINITY, top, block[BLOCK_TOP]);
-  if (dense) interpolant(w, block + DY - DX + N_STATES);
   double worst = 0;
   EACH_LANE(j) worst = sum[j] > worst || sum[j] != sum[j] ? sum[j] : worst;
   return worst / (TANGENT_SLACK * TANGENT_SLACK * (N_STATES ? N_STATES : 1));
