@@ -86,6 +86,56 @@ def test_a_state_that_is_only_rounding_noise_does_not_fail():
     assert_allclose(values, np.exp(-3) * np.array([3, 7, 0]), rtol=1e-7, atol=1e-13)
 
 
+def test_noise_in_one_state_is_no_excuse_for_another():
+    rates = {"a": "1 - a/3", "b": "0.1 - b/3", "gap": "1e3*(a/7 - b/0.7)", "sum": "gap - sum"}
+    rates |= {"x": "1e-18 - y", "y": "x"}
+    model = build({"a": 1, "b": 0.1, "gap": 0, "sum": 0, "x": 0, "y": 0}, rates=rates)
+    times = np.array([0, 10, 100, 300])
+    assert_allclose(course(model, times, **GSL)[:, 4], 1e-18 * np.sin(times), atol=1e-23)
+
+
+def test_a_tiny_dose_after_a_washout_and_beside_a_large_state():
+    model = build({"N": 1e9, "A": 0}, reactions=["A -> : A"], rates={"N": "1e9 - N"})
+    for dosed in (
+        Experiment("a", events=[Event(0, add={"A": 1e-15})]),
+        Experiment("b", preequilibration={"A": 1}, values={"A": 1e-15}),
+    ):
+        found = course(model.with_experiments(dosed), [6.0], variables="A", **GSL)
+        assert_allclose(found, 1e-15 * np.exp(-6), rtol=1e-5)
+
+
+@pytest.mark.parametrize("lockdown", [10, 120])
+def test_a_second_wave_grows_from_a_trace(lockdown):
+    reactions = ["S -> E: b*S*I", "E -> I: E", "I -> R: I/2"]
+    model = build({"S": 1, "E": 0, "I": 1e-3, "R": 0}, {"b": 0}, reactions)
+    model = model.with_experiments(Experiment("e", t0=0, events=[Event(lockdown, set={"b": 2})]))
+    times = lockdown + np.arange(0, 201, 25)
+    expected = course(model, times, variables="S", rtol=1e-9)
+    assert expected[-1] < 0.03
+    assert_allclose(course(model, times, variables="S", **GSL), expected, rtol=1e-4)
+
+
+def test_a_steady_state_waits_for_events_to_come_and_for_slow_filling():
+    events = (event("t > 1e7", u="2"),)
+    model = build(
+        {"x": 1, "y": 0},
+        {"k": 0},
+        rates={"x": "u - x", "y": "k*(1 - y)"},
+        constants={"u": 1},
+        events=events,
+    )
+    assert_allclose(course(model, [np.inf], [0], **GSL)[0], [2, 0], rtol=1e-7)
+    slow = model.with_experiments(Experiment("e", t0=2e7))
+    assert_allclose(course(slow, [np.inf], [1e-12], solver="gsl:msbdf")[0, 1], 1, rtol=1e-4)
+
+
+def test_a_pulse_in_a_state_is_found_wherever_it_lies():
+    rates = {"s": "1", "x": "if(exp(-(s - c)^2) > exp(-1), 0.5, 0)"}
+    model = build({"s": 0, "x": 0}, {"c": 5}, rates=rates)
+    found = course(model, [100.0], np.linspace(10, 90, 20)[:, None], **GSL)
+    assert_allclose(found[:, 0, 1], 1, rtol=1e-6)
+
+
 def test_a_failure_is_a_status_in_a_batch_and_an_error_alone():
     model = build({"x": 1}, {"k": 1}, rates={"x": "k*x^2"})
     run = model.simulate([[1], [-1], [np.nan]], times=[2], **GSL)

@@ -16,9 +16,9 @@ from uqsa_compiler.rendering import environment
 from uqsa_compiler.schedule import schedule
 from uqsa_compiler.standalone.channels import lower_channels
 from uqsa_compiler.standalone.names import NEGATED, SAME, Names, statements
-from uqsa_compiler.system import System, derive_system, is_linear_in_time
+from uqsa_compiler.system import System, derive_system, is_linear, is_linear_in_time
 
-DRIVER = ("uqsa.h", "driver.h", "driver.c", "trajectory.h", "stepping.h")
+DRIVER = ("uqsa.h", "driver.h", "driver.c", "trajectory.h", "tolerances.h", "stepping.h")
 _UNIT_SIGNS = str.maketrans({"µ": "u", "μ": "u", "/": " per ", "*": " ", "·": " "})  # for comments
 
 
@@ -160,6 +160,7 @@ class Equations:
         system, description = self.system, self.system.scope.description
         margins = [switch.margin for switch in system.switches]
         timed = [*system.rates, *([] if is_linear_in_time(system, margins) else margins)]
+        may_pulse = Cell("TIME") in system.graph.cells(timed) or not is_linear(system, margins)
         counted = {"STATES": "X", "PARAMETERS": "SLOT", "OUTPUTS": "OUTPUT"}
         counted |= {"VARIABLES": "VARIABLE", "GIVEN": "GIVEN"}
         return {f"N_{size}": len(self.blocks[name]) for size, name in counted.items()} | {
@@ -167,7 +168,7 @@ class Equations:
             "N_TRANSFORMATIONS": len(description.transformations),
             "N_EVENTS": len(description.events),
             "MOST_TARGETS": max((len(change.targets) for change in system.changes), default=0),
-            "USES_TIME": int(Cell("TIME") in system.graph.cells(timed)),
+            "MAY_PULSE": int(may_pulse),
         }
 
     def _place(self, cell: Cell) -> int:

@@ -5,11 +5,34 @@
 
 #include "trajectory.h"
 
+#include "tolerances.h"
+
 #include "stepping.h"
 
-#define STEPS_IN_TIME 512 /* at least, if rates depend on time: a smooth pulse gives no warning */
-#define SMALL 1e-3        /* a state's absolute tolerance is rtol times this share of its size */
-#define NEGLIGIBLE 1e-15  /* of the largest state: a smaller one may be rounding error */
+#define STEPS_IN_TIME 512 /* at least, if the model may pulse: a smooth pulse gives no warning */
+
+/* Whether an event is pending, or the passing of time alone will turn a switch before `horizon`. */
+static int change_ahead(const Trajectory *now, double horizon) {
+  double found[2 * MODEL_N_SWITCHES + 1];
+  int turns = 0;
+  model_switches(horizon, now->y, &now->context, found);
+  for (int j = 0; j < MODEL_N_SWITCHES; j++)
+    turns |= found[j] != now->context.held[j] && !isnan(found[j]);
+  return turns || now->n_waiting;
+}
+
+/* A state that a slow reaction fills can double many times and stay within its tolerance. */
+static int has_moved(const Trajectory *now, const double before[]) {
+  double top = 0;
+  int moved = 0;
+  for (int i = 0; i < N; i++) top = fmax(top, now->peak[i]);
+  for (int i = 0; i < N; i++) {
+    const double size = fabs(now->y[i]);
+    moved |= fabs(now->y[i] - before[i]) > 10 * tolerance(now, i);
+    moved |= size == now->peak[i] && size > 2 * fabs(before[i]) && size > 100 * NEGLIGIBLE * top;
+  }
+  return moved;
+}
 
 /* A state is steady if three thousand run lengths, and most of the time so far, leave it be. */
 static int go_to_steady_state(Trajectory *now) {
@@ -21,9 +44,8 @@ static int go_to_steady_state(Trajectory *now) {
     memcpy(before, now->y, sizeof before);
     const int status = go_to(now, start + lengths * length);
     if (status) return status == UQSA_TOO_MANY_STEPS ? UQSA_NO_STEADY_STATE : status;
-    int moved = lengths == 1e3;
-    for (int i = 0; i < N; i++) moved |= fabs(now->y[i] - before[i]) > 10 * tolerance(now, i);
-    if (!moved) return UQSA_OK;
+    if (lengths == 1e3 || has_moved(now, before)) continue;
+    if (!change_ahead(now, start + 1e16 * length)) return UQSA_OK;
   }
   return UQSA_NO_STEADY_STATE;
 }
@@ -41,6 +63,11 @@ static double record_until(Trajectory *now, double until, int64_t cursors[], dou
   return next;
 }
 
+/* States are judged by what they do from here on. */
+static void forget_sizes(Trajectory *now) {
+  for (int i = 0; i < N; i++) now->peak[i] = fabs(now->y[i]), now->blur[i] = 0;
+}
+
 static int follow_protocol(Trajectory *now, double *values, double *noise) {
   const uqsa_run *run = now->run;
   int64_t action = 0, cursors[run->n_series + 1];
@@ -50,8 +77,9 @@ static int follow_protocol(Trajectory *now, double *values, double *noise) {
     if ((status = resume(now)) || (status = go_to_steady_state(now))) return status;
     now->t = run->start;
     now->n_waiting = 0;
+    forget_sizes(now);
   }
-  now->longest = MODEL_USES_TIME ? now->length / STEPS_IN_TIME : INFINITY;
+  now->longest = MODEL_MAY_PULSE ? now->length / STEPS_IN_TIME : INFINITY;
   for (int jumped = 1;; jumped = 0) {
     for (; action < run->n_actions && run->actions[action].time <= now->t; jumped = 1)
       act(now, run->actions + action++);
@@ -77,41 +105,13 @@ static int load(Trajectory *now) {
     *loaded(now, run->settings[k].target) = value;
   }
   model_initial(now->t, now->y, &now->context);
-  for (int i = 0; i < N; i++) now->peak[i] = fabs(now->y[i]);
+  memset(now->seed, 0, sizeof now->seed);
+  forget_sizes(now);
   for (int g = 0; g < MODEL_N_GIVEN; g++) now->context.given[g] = NAN;
   for (int e = 0; e < MODEL_N_EVENTS; e++)
     now->triggers[e] = model_changes[MODEL_N_TRANSFORMATIONS + e].initially_true;
   now->n_waiting = 0;
   return UQSA_OK;
-}
-
-/* Before a run, the smallest initial value that is not 0 is the guess for the size of those that are. */
-static void guess_tolerances(Trajectory *now) {
-  const driver_settings *settings = now->settings;
-  double volumes[N_LOADED], least = INFINITY, top = 0;
-  model_volumes(now->t, now->y, &now->context, volumes);
-  for (int i = 0; i < N; i++) {
-    if (now->peak[i] > 0) least = fmin(least, now->peak[i]);
-    top = fmax(top, now->peak[i]);
-  }
-  least = top > 0 ? fmax(least, NEGLIGIBLE * top) : 1;
-  for (int i = 0; i < N; i++)
-    now->context.atol[i] = settings->atol > 0 ? settings->atol * volumes[i]
-                                              : settings->rtol * SMALL * fmax(now->peak[i], least);
-}
-
-/* After a run the sizes are known. Returns whether a state was too small for its tolerance. */
-static int tighten_tolerances(Trajectory *now) {
-  double top = 0;
-  int too_loose = 0;
-  for (int i = 0; i < N; i++) top = fmax(top, now->peak[i]);
-  for (int i = 0; i < N && now->settings->atol < 0; i++) {
-    const double allowed = now->settings->rtol * fmax(now->peak[i], NEGLIGIBLE * top);
-    if (now->peak[i] == 0 || now->context.atol[i] <= allowed) continue;
-    now->context.atol[i] = SMALL * allowed;
-    too_loose = 1;
-  }
-  return too_loose;
 }
 
 static int attempt(Trajectory *now, double *values, double *noise) {
@@ -126,32 +126,19 @@ static int attempt(Trajectory *now, double *values, double *noise) {
   return status;
 }
 
-/* Repeats a run whose tolerances were too loose. That fails if a state is only rounding noise, and
- * then the last run that succeeded stands. */
-static int refine(Trajectory *now, double *values, double *noise) {
-  for (model_context before = now->context; tighten_tolerances(now); before = now->context) {
-    load(now);
-    now->most_steps = 20 * now->steps + 1000;
-    if (attempt(now, values, noise) == UQSA_OK) continue;
-    now->context = before;
-    now->most_steps = INT64_MAX;
-    load(now);
-    return attempt(now, values, noise);
-  }
-  return UQSA_OK;
-}
-
 uqsa_outcome driver_run(const uqsa_plan *plan, int64_t run, const double *theta,
                         const driver_settings *settings, double *values, double *noise) {
   Trajectory now = {.plan = plan, .run = plan->runs + run, .theta = theta, .settings = settings};
   now.length = now.run->end > now.run->start ? now.run->end - now.run->start : 1;
-  now.most_steps = INT64_MAX;
   int status = load(&now), culprit = -1;
   if (!status) {
     guess_tolerances(&now);
     status = attempt(&now, values, noise);
   }
-  if (!status) status = refine(&now, values, noise);
+  while (tighten_tolerances(&now, status)) {
+    load(&now);
+    status = attempt(&now, values, noise);
+  }
   if (status == UQSA_STEP_TOO_SMALL) {
     double dydt[N];
     model_rhs(now.t, now.y, dydt, &now.context);

@@ -42,6 +42,7 @@ static void start_afresh(Trajectory *now, double h) {
 
 static int resume(Trajectory *now) {
   start_afresh(now, FIRST_STEP * now->length);
+  now->jump = now->t;
   return run_events(now);
 }
 
@@ -49,7 +50,7 @@ static int resume(Trajectory *now) {
 static int take_step(Trajectory *now, double stop, double longest) {
   gsl_odeiv2_driver *gsl = now->gsl;
   const double left = stop - now->t, sliver = 8 * DBL_EPSILON * fabs(stop) + 1e-30 * now->length;
-  if (++now->steps > now->step_limit || now->steps > now->most_steps) return UQSA_TOO_MANY_STEPS;
+  if (++now->steps > now->step_limit) return UQSA_TOO_MANY_STEPS;
   for (int restarts = 0; left > sliver; restarts++) {
     double t = now->t, y[N], h = left / ceil(left / fmax(fmin(now->h, longest), sliver));
     for (int i = 0; i < N; i++) {
@@ -145,8 +146,7 @@ static int go_towards(Trajectory *now, double stop, double longest, int zooms) {
     step.t0 = now->t;
     memcpy(step.y0, now->y, sizeof now->y);
     int status = take_step(now, stop, longest), doubtful = 0;
-    if (status) return status;
-    for (int i = 0; i < N; i++) now->peak[i] = fmax(now->peak[i], fabs(now->y[i]));
+    if (status || (status = watch_tolerances(now, now->t - step.t0, now->t >= stop))) return status;
     if (MODEL_N_SWITCHES == 0 || now->t == step.t0) continue;
     const double turn = first_turn(now, &step, &doubtful), h = step.t1 - step.t0;
     if (doubtful && zooms && h > 1e5 * DBL_EPSILON * fabs(step.t1)) {

@@ -22,7 +22,11 @@ typedef struct {
   const driver_settings *settings;
   double length; /* the run's, as a measure of time */
 
-  double t, y[N], peak[N];
+  double t, y[N], jump;    /* the last is when the solver last began afresh */
+  double peak[N], blur[N]; /* the most that each state has been, and that rounding did to it */
+  char seed[N];            /* whether it has grown from under its tolerance */
+  int depth;               /* the decades by which that has tightened tolerances */
+  int guesses;             /* how often the sizes have been guessed too large */
   model_context context;
   double triggers[MODEL_N_EVENTS + 1];
   Waiting *waiting;
@@ -32,7 +36,7 @@ typedef struct {
   int shifts;        /* whether GSL sees y + shift; see shifted_rhs */
   double shift[N];
   double h, longest; /* the step to try next, and the limit on it */
-  int64_t steps, step_limit, most_steps; /* the limits up to the next action, and in all */
+  int64_t steps, step_limit; /* the limit holds up to the next action */
 } Trajectory;
 
 static double value_of(const Trajectory *now, uqsa_setting setting) {
