@@ -26,8 +26,8 @@ import roadrunner
 
 import uqsa
 from timing import DATA, Table, cpu_time
+from uqsa_compiler.names import names_in
 from uqsa_compiler.readers import read
-from uqsa_compiler.readers.sbml.algebraic import names_in
 
 BATCH, CHECKED = 256, 8
 SPREAD = 0.1  # of the parameters about their published values, in decades

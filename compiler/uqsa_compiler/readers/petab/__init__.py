@@ -14,6 +14,7 @@ from uqsa.errors import Place, UqsaError, suggestion
 from uqsa.experiment import Measurement, Setting
 from uqsa.parameters import Parameter
 from uqsa_compiler.description import Description, Quantity
+from uqsa_compiler.names import unused_name
 from uqsa_compiler.operators import TIME
 from uqsa_compiler.readers.petab.files import ProblemFiles, Row, near_miss, open_problem
 from uqsa_compiler.readers.petab.formulas import formula
@@ -28,7 +29,6 @@ from uqsa_compiler.readers.petab.protocols import (
     with_derived_constants,
 )
 from uqsa_compiler.readers.sbml import read_incomplete, settle_missing_values
-from uqsa_compiler.readers.sbml.elements import unused_name
 
 Plan = tuple[list[Period], list[tuple[int, Row]]]  # an experiment's periods and numbered rows
 

@@ -11,9 +11,9 @@ from sympy import Expr, Symbol
 
 from uqsa.experiment import Measurement, Setting
 from uqsa_compiler.description import Output
+from uqsa_compiler.names import unused_name
 from uqsa_compiler.readers.petab.files import Row
 from uqsa_compiler.readers.petab.formulas import formula
-from uqsa_compiler.readers.sbml.elements import unused_name
 
 TRANSFORMATIONS: dict[str, Literal["linear", "ln", "log10"]] = {
     "lin": "linear",

@@ -14,8 +14,7 @@ from uqsa.errors import Place
 from uqsa.experiment import Event, Experiment, Measurement, Setting
 from uqsa_compiler.arithmetic import apply, number
 from uqsa_compiler.description import Definition, Description, Quantity, Transformation
-from uqsa_compiler.readers.sbml.algebraic import names_in
-from uqsa_compiler.readers.sbml.elements import unused_name
+from uqsa_compiler.names import names_in, unused_name
 
 Changes = Mapping[str, Expr]
 

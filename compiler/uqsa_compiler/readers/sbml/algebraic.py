@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from uqsa_compiler.names import names_in as names_in
-
 
 def match_rules(uses: Sequence[set[str]], candidates: Sequence[str]) -> dict[int, str]:
     """A largest matching of rules (by index) to the names they use, favouring early candidates."""

@@ -8,7 +8,7 @@ import libsbml
 from sympy import Expr, Symbol
 
 from uqsa.errors import Place, UqsaError, suggestion
-from uqsa_compiler.names import unused_name as unused_name
+from uqsa_compiler.names import unused_name
 from uqsa_compiler.readers.sbml.document import SBase
 from uqsa_compiler.readers.sbml.mathml import Translator, is_random
 
