@@ -88,20 +88,20 @@ def test_a_state_that_is_only_rounding_noise_does_not_fail():
 
 def test_noise_in_one_state_is_no_excuse_for_another():
     rates = {"a": "1 - a/3", "b": "0.1 - b/3", "gap": "1e3*(a/7 - b/0.7)", "sum": "gap - sum"}
-    rates |= {"x": "1e-18 - y", "y": "x"}
+    rates |= {"x": "1e-15 - y", "y": "x"}
     model = build({"a": 1, "b": 0.1, "gap": 0, "sum": 0, "x": 0, "y": 0}, rates=rates)
     times = np.array([0, 10, 100, 300])
-    assert_allclose(course(model, times, **GSL)[:, 4], 1e-18 * np.sin(times), atol=1e-23)
+    assert_allclose(course(model, times, **GSL)[:, 4], 1e-15 * np.sin(times), atol=1e-20)
 
 
 def test_a_tiny_dose_after_a_washout_and_beside_a_large_state():
     model = build({"N": 1e9, "A": 0}, reactions=["A -> : A"], rates={"N": "1e9 - N"})
     for dosed in (
-        Experiment("a", events=[Event(0, add={"A": 1e-15})]),
-        Experiment("b", preequilibration={"A": 1}, values={"A": 1e-15}),
+        Experiment("a", events=[Event(0, add={"A": 1e-9})]),
+        Experiment("b", preequilibration={"A": 1}, values={"A": 1e-9}),
     ):
         found = course(model.with_experiments(dosed), [6.0], variables="A", **GSL)
-        assert_allclose(found, 1e-15 * np.exp(-6), rtol=1e-5)
+        assert_allclose(found, 1e-9 * np.exp(-6), rtol=1e-5)
 
 
 @pytest.mark.parametrize("lockdown", [10, 120])

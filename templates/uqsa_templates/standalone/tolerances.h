@@ -72,9 +72,11 @@ static int watch_tolerances(Trajectory *now, double h, int last) {
 static int tighten_tolerances(Trajectory *now, int status) {
   const int depth = now->depth ? 3 * now->depth : DEEP;
   int deepened = 0, tightened = 0;
+  double least = 0; /* GSL's dense linear algebra spreads rounding errors to all states */
+  for (int i = 0; i < N; i++) least = fmax(least, NEGLIGIBLE * now->peak[i]);
   for (int i = 0; i < N && now->settings->atol < 0; i++) {
     double *atol = now->context.atol + i;
-    const double allowed = fmax(now->settings->rtol * now->peak[i], now->blur[i] / SMALL);
+    const double allowed = fmax(now->settings->rtol * fmax(now->peak[i], least), now->blur[i] / SMALL);
     if (now->seed[i] && depth <= DEEPEST) {
       *atol = fmax(*atol * pow(10, now->depth - depth), DBL_MIN);
       deepened = 1;
