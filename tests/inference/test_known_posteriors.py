@@ -7,11 +7,11 @@ import uqsa
 from known_targets import SET_UPS, TARGETS, decay_experiment, decay_model, errors, normal, two_modes
 from uqsa import Prior
 from uqsa.inference.chains import Chains
+from uqsa.inference.flow import Flow
 from uqsa.inference.guided import Guide, glide_sizes
 from uqsa.inference.kernels import RandomWalk, Smmala
 from uqsa.inference.ladder import Ladder
 from uqsa.inference.mixture import Mixture
-from uqsa.inference.transport import fit_transport
 from uqsa.optimise.likelihood import Likelihood
 from uqsa.optimise.target import Target
 
@@ -121,10 +121,11 @@ def test_many_bends_at_once():
 def test_a_wrong_guide_leaves_exact_draws_exact(move):
     rng = np.random.default_rng(1)
     target = Target(Likelihood(lambda x: np.zeros(len(x)), Prior({n: stats.norm() for n in "abc"})))
-    other = 0.7 * rng.normal(size=(8, 200, 3))
+    other = 0.7 * rng.normal(size=(1600, 3))
     other[..., 1] += other[..., 0] ** 2 - 0.5
     halves = Mixture(np.array([0.3, 0.7]), np.eye(3)[:2], np.array([np.eye(3), 0.6 * np.eye(3)]))
-    guide = Guide(halves, fit_transport(other, np.ones(3), 1000), usual_weight=-2)
+    flow = Flow.about(other, np.ones(3), rng).trained(other, 100, rng)
+    guide = Guide(halves, flow, usual_weight=-2, floor=-5)
     chains, moved = Chains.at(rng.normal(size=(1, 20_000, 3)), target), []
     for _ in range(15):
         sizes = glide_sizes(-0.5, move == "glide", (20_000, 3), rng)

@@ -66,6 +66,11 @@ class Basins:
         return np.asarray(inverse.T @ inverse)
 
     @property
+    def single(self) -> bool:
+        """Whether one mode has all the real mass."""
+        return bool((self.shares > MINOR_SHARE).sum() == 1)
+
+    @property
     def crowded(self) -> bool:
         """Whether so many modes have real mass that the search will have missed others."""
         return bool((self.shares > MINOR_SHARE).sum() >= _CROWD)

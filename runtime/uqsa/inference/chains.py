@@ -24,10 +24,12 @@ class Chains:
     curvatures: Array | None = None  # (T, C, 2, p, p)
 
     @classmethod
-    def at(cls, u: Array, target: Target, derivatives: bool = False) -> "Chains":
+    def at(
+        cls, u: Array, target: Target, derivatives: bool = False, floor: float = -np.inf
+    ) -> "Chains":
         flat, shape = u.reshape(-1, u.shape[-1]), u.shape[:-1]
         if not derivatives:
-            return cls(u, np.array(target.parts(flat)).T.reshape(*shape, 2))
+            return cls(u, np.array(target.parts(flat, floor)).T.reshape(*shape, 2))
         pairs = (np.stack(pair, axis=1) for pair in zip(*target.derivatives(flat), strict=True))
         return cls(u, *(pair.reshape(shape + pair.shape[1:]) for pair in pairs))
 

@@ -8,7 +8,6 @@ all the data are searched as if nothing were known.
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -187,7 +186,7 @@ def _descents(starts: Array, target: Target) -> Search:
     u, cost, finished = rough.u, -target.log_density(rough.u), rough.finished
     near = cost < cost.min() + 2 * _MARGIN
     u[near], cost[near], finished[near] = descend(target, u[near], tolerance=0.1, iterations=100)
-    return dataclasses.replace(Search.empty(target.size), ends=u, costs=cost, finished=finished)
+    return Search(u, cost, finished, np.zeros(len(u), int), patience=0)
 
 
 def _statistics(

@@ -4,17 +4,38 @@ The bridge runs from the posterior draws to a density that was fitted to other d
 warm-up. Its error follows Frühwirth-Schnatter (2004), with the chains' autocorrelation.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
 from uqsa.inference.chains import Trace
 from uqsa.inference.diagnostics import effective_size
-from uqsa.inference.guided import Guide
 from uqsa.optimise.target import Target
+from uqsa.parameters import Array
+
+if TYPE_CHECKING:
+    from uqsa.inference.guided import Guide
 
 _DRAWS = 8000
 _LARGEST_ERROR = 0.25  # beyond it the two densities hardly overlap, and the error itself is unsure
+
+
+def bridged(own: Array, other: Array, odds: float = 0.0) -> float | None:
+    """The log of π's integral, from log π/q at draws of π and of q; None if they do not overlap.
+
+    `odds` is the log of how many times as much the first draws are worth.
+    """
+
+    def imbalance(estimate: float) -> float:
+        there = expit(other - estimate + odds).mean()
+        return float(there - np.exp(odds) * expit(estimate - own - odds).mean())
+
+    low, high = own.min() - 50, own.max() + 50
+    return float(brentq(imbalance, low, high)) if imbalance(low) > 0 > imbalance(high) else None
 
 
 def log_evidence(
@@ -25,15 +46,8 @@ def log_evidence(
     x, log_q = density.sample(_DRAWS, rng)
     other = target.log_density(x) - log_q
     odds = np.log(float(effective_size(own)) / _DRAWS)
-
-    def imbalance(estimate: float) -> float:
-        there = expit(other - estimate + odds).mean()
-        return float(there - np.exp(odds) * expit(estimate - own - odds).mean())
-
-    low, high = own.min() - 50, own.max() + 50
-    if not imbalance(low) > 0 > imbalance(high):
+    if (estimate := bridged(own, other, odds)) is None:
         return None
-    estimate = float(brentq(imbalance, low, high))
     there, here = expit(other - estimate + odds), expit(estimate - own - odds)
     variance = there.var() / there.mean() ** 2 / _DRAWS
     variance += here.var() / here.mean() ** 2 / effective_size(here)

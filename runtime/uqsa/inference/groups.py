@@ -1,7 +1,7 @@
-"""Many chains run in groups, which ranks own: a group sweeps by itself for a whole block.
+"""Chains run in groups, which ranks own: a group sweeps by itself for a whole block.
 
-A group holds every temperature of its chains, so no swap leaves it. The groups depend only on the
-number of chains, and pool what they have learnt after each block.
+A group holds every temperature of its chains, so no swap leaves it. The groups depend on the number
+of states and the size of the model, never on the ranks, and pool what they learnt after each block.
 """
 
 from __future__ import annotations
@@ -23,7 +23,8 @@ from uqsa.sharing import owned
 if TYPE_CHECKING:
     from uqsa.inference.run import Run
 
-_GROUP = 64  # chains, at least: enough to spread Python's cost thin
+_GROUP = 64  # states: enough to spread Python's cost thin
+_EFFORT = 1_000_000  # of one move of all states, beyond which even half of them do that
 
 
 class _Outcome(NamedTuple):
@@ -40,11 +41,8 @@ def sweep_in_groups(
 ) -> np.random.Generator:
     """Returns the block's generator, for what all chains do together afterwards."""
     total, size = run.chains.u.shape[1:]
-    groups, stream = (
-        np.array_split(np.arange(total), total // _GROUP or 1),
-        [run.seed, 2, run.blocks],
-    )
-
+    groups = np.array_split(np.arange(total), _count(run, target))
+    stream = [run.seed, 2, run.blocks]
     rng = np.random.default_rng(stream)
 
     def block(part: Run, rng: np.random.Generator) -> None:
@@ -78,6 +76,14 @@ def sweep_in_groups(
     else:
         _pool(run, owned(target.likelihood, apart, range(len(groups))))
     return rng
+
+
+def _count(run: Run, target: Target) -> int:
+    rungs, chains = run.chains.u.shape[:2]
+    if rungs * chains * target.likelihood.effort < _EFFORT:
+        return chains // _GROUP or 1
+    # A power of two, which the usual numbers of ranks divide evenly.
+    return 1 << min(max(rungs * chains // _GROUP, 2), chains).bit_length() - 1
 
 
 def _kernel_for(kernel: RandomWalk | Smmala, own: NDArray[np.intp]) -> RandomWalk | Smmala:

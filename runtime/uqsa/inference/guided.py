@@ -10,57 +10,53 @@ import numpy as np
 from scipy.special import expit
 
 from uqsa.inference.chains import Chains, Mask, Trace
+from uqsa.inference.evidence import bridged
+from uqsa.inference.flow import Flow
 from uqsa.inference.mixture import Mixture, fit_mixture, log_sum
-from uqsa.inference.transport import Transport, fit_transport
 from uqsa.optimise.target import Target
 from uqsa.parameters import Array
 
 _TRAINING_DRAWS = 8000
+_ROUNDS = 2  # of proposing and learning, after each epoch
 
 
 @dataclass
 class Guide:
-    """q is a mixture over z, which is u itself or u straightened by a transport map."""
+    """q is a mixture over z, which is u itself or u straightened by a flow."""
 
     mixture: Mixture
-    transport: Transport | None = None
+    flow: Flow | None = None
     usual_weight: float = np.inf  # the median of log π/q among the draws that q was fitted to
+    floor: float = -np.inf  # of the log-prior, for leaps: far beyond it simulations may crawl
 
     @classmethod
-    def fit(cls, draws: Array, spread: Array, effective: float) -> "Guide":
-        """From draws (chain, draw, p). The map is used if it helps to foretell unseen chains."""
-        chains, length, p = draws.shape
-        draws = draws[:, :: -(-chains * length // _TRAINING_DRAWS)]
-        unseen = np.isin(np.arange(chains) % 7, [1, 4])
-        known, other = draws[~unseen], draws[unseen].reshape(-1, p)
-        flat, share = known.reshape(-1, p), len(known) / chains
-        if p > 4:
-            trial = fit_transport(known, spread, effective * share)
-            z, volume = trial.forward(other)
-            straight = Mixture.about(trial.forward(flat)[0]).logpdf(z) + volume
-            # Mixtures can follow one bend in a few dimensions, but not many bends at once.
-            if straight.mean() > Mixture.about(flat).logpdf(other).mean() + 0.1:
-                transport = fit_transport(draws, spread, effective)
-                halves = (transport.forward(x)[0] for x in (flat, other))
-                return cls(fit_mixture(next(halves), next(halves), effective), transport)
-        return cls(fit_mixture(flat, other, effective))
+    def fit(cls, draws: Array, effective: float, flow: Flow | None = None) -> "Guide":
+        """From draws (chain, draw, p). The flow is used if it helps to foretell unseen chains."""
+        known, other = _parted(draws)
+        # Mixtures can follow one bend in a few dimensions, but not many bends at once.
+        guides = [cls(fit_mixture(known, other, effective)), *([cls.along(flow)] if flow else [])]
+        return max(guides, key=lambda guide: guide.logpdf(other).mean())
+
+    @classmethod
+    def along(cls, flow: Flow) -> "Guide":
+        return cls(Mixture.standard(len(flow.centre)), flow)
 
     def calibrate(self, trace: Trace) -> None:
         step = -(-trace.count // 100)
         u, parts = trace.u[:, ::step], trace.parts[:, ::step]
         weights = parts.sum(axis=-1).ravel() - self.logpdf(u.reshape(-1, u.shape[-1]))
-        self.usual_weight = float(np.median(weights))
+        self.usual_weight, self.floor = float(np.median(weights)), _floor(parts)
 
     def _caution(self, log_weights: Array) -> Array:
         """The chance of a short step: high where q is much too low, as long ones then all fail."""
         return np.asarray(0.1 + 0.8 * expit(2 * (log_weights - self.usual_weight - 3)))
 
     def _forward(self, u: Array) -> tuple[Array, Array | float]:
-        return self.transport.forward(u) if self.transport else (u, 0.0)
+        return self.flow.forward(u) if self.flow else (u, 0.0)
 
     def _backward(self, z: Array) -> tuple[Array, Array]:
         """u, and log q there."""
-        u, volume = self.transport.backward(z) if self.transport else (z, 0.0)
+        u, volume = self.flow.backward(z) if self.flow else (z, 0.0)
         return u, self.mixture.logpdf(z) + volume
 
     def logpdf(self, u: Array) -> Array:
@@ -105,10 +101,11 @@ class Guide:
         """Independence steps. Their proposals ignore the state, so all go into one batch."""
         u, parts = chains.u[0], chains.parts[0]
         points, log_q = self.sample(count * len(u), rng)
-        proposed = Chains.at(points.reshape(count, *u.shape), target)
+        proposed = Chains.at(points.reshape(count, *u.shape), target, floor=self.floor)
         weights = proposed.parts.sum(axis=-1) - log_q.reshape(count, -1)
         hurdles = weights + rng.standard_exponential(weights.shape)
-        current = parts.sum(axis=-1) - self.logpdf(u)
+        # What no leap can reach, none may leave.
+        current = np.where(parts[:, 0] > self.floor, parts.sum(axis=-1) - self.logpdf(u), np.inf)
         moved = np.empty(weights.shape, bool)
         for i in range(count):
             np.copyto(current, weights[i], where=np.greater(hurdles[i], current, out=moved[i]))
@@ -116,6 +113,40 @@ class Guide:
         went = moved[last]
         u[went], parts[went] = proposed.u[last][went], proposed.parts[last][went]
         return moved.reshape(1, -1)
+
+
+def straighten(
+    flow: Flow | None, draws: Array, parts: Array, target: Target, rng: np.random.Generator
+) -> Flow:
+    """Trains a flow, or a new one, on draws (chain, draw, p) and on its own proposals."""
+    u, heights, p = _parted(draws)[0], _parted(parts)[0].sum(axis=1), target.size
+    count, steps = min(len(u), 200 * p), int(np.clip(30 * p, 300, 1000))
+    if flow is None:
+        flow = Flow.about(u, target.spread, rng).trained(u, steps // 2, rng)
+    for _ in range(_ROUNDS):
+        guide, rows = Guide.along(flow), rng.permutation(len(u))[:count]
+        fresh, log_q = guide.sample(count, rng)
+        log_q = np.append(guide.logpdf(u[rows]), log_q)
+        log_target = np.append(heights[rows], np.add(*target.parts(fresh, _floor(parts))))
+        own, other = np.split(log_target - log_q, 2)
+        if (constant := bridged(own, other)) is None:
+            break
+        log_target -= constant
+        log_source = np.logaddexp(log_target, log_q) - np.log(2)
+        flow = flow.trained(np.vstack([u[rows], fresh]), steps, rng, (log_target, log_source))
+    return flow
+
+
+def _floor(parts: Array) -> float:
+    return float(parts[..., 0].min() - 10)
+
+
+def _parted(draws: Array) -> tuple[Array, Array]:
+    """Some of (chain, draw, ·) as rows: those of most chains, and those of the others."""
+    chains, length, width = draws.shape
+    draws = draws[:, :: -(-chains * length // _TRAINING_DRAWS)]
+    unseen = np.isin(np.arange(chains) % 7, [1, 4])
+    return draws[~unseen].reshape(-1, width), draws[unseen].reshape(-1, width)
 
 
 def glide_sizes(

@@ -88,7 +88,7 @@ class Inheritance:
         return np.asarray(self.u[resampled(np.zeros(len(self.u)), count)])
 
     def guide(self, target: Target) -> Guide:
-        return Guide.fit(self.u.reshape(_ROWS, -1, target.size), target.spread, self.effective)
+        return Guide.fit(self.u.reshape(_ROWS, -1, target.size), self.effective)
 
     def launch(self, run: Run, target: Target) -> None:
         """The chains still start far apart, and must show in one epoch that they mix."""
@@ -96,7 +96,7 @@ class Inheritance:
 
     def lend(self, run: Run, target: Target) -> None:
         """After an epoch, the guide learns from these draws too, until the run's are worth more."""
-        if run.epochs == self.epoch or run.earlier is None or run.tempered:
+        if run.epochs == self.epoch or run.earlier is None or run.tempered or run.guide.flow:
             return
         self.epoch, flat = run.epochs, np.concatenate(list(run.earlier.u))
         own = Inheritance.of(flat, np.zeros(len(flat)))

@@ -11,8 +11,9 @@ import numpy as np
 from uqsa.inference.basins import MINOR_SHARE, Basins
 from uqsa.inference.chains import Chains, Mask, Trace
 from uqsa.inference.diagnostics import ESS, diagnose, effective_size
+from uqsa.inference.flow import Flow
 from uqsa.inference.groups import sweep_in_groups
-from uqsa.inference.guided import Guide, glide_sizes
+from uqsa.inference.guided import Guide, glide_sizes, straighten
 from uqsa.inference.kernels import RandomWalk, Smmala
 from uqsa.inference.ladder import Ladder
 from uqsa.optimise.target import Target
@@ -21,6 +22,7 @@ from uqsa.parameters import Array
 _BLOCK = 10  # sweeps
 _FIRST_EPOCH = 40
 _GROWTH = 1.5
+_FLOW_GROWTH = 1.2  # a flow gains more from another lesson than from a longer one
 _CAPACITY = 32_000  # draws of all chains
 # The error of the log-likelihood that a looser solver tolerance may bring.
 _WARM_UP_ERROR = 0.1
@@ -47,6 +49,7 @@ class Run:
     glide_steps: Array  # (2, 1): logarithms, for all coordinates and for a few
     trace: Trace
     earlier: Trace | None = None  # the last epoch's, until the present one is half as long
+    flow: Flow | None = None  # goes on learning while the guide does better without it
     moves: dict[str, list[int]] = field(default_factory=dict)  # accepted, proposed; in this epoch
     rates: dict[str, float] = field(default_factory=dict)  # of acceptance, when last tried
     looseness: float = 1.0  # a factor on the solver's tolerance
@@ -71,7 +74,7 @@ class Run:
             ladder = Ladder.of(1 / np.array(rungs), count)
         elif rungs == 1 or (rungs is None and not (auto and temper)):
             # The guide learns more from many short chains than from a few long ones.
-            count = max(count, min(3 * target.size, 96) * auto)
+            count = max(count, min(2 * target.size, 96) * auto)
             ladder = Ladder.of(np.ones(1), count)
         else:
             scaled = basins.precision * np.outer(target.spread, target.spread)
@@ -134,7 +137,7 @@ class Run:
     def _guided_moves(self, target: Target, rng: np.random.Generator) -> None:
         """Each kind as often as it earned in the last epoch."""
         chains, turn, leaping = self.chains, self.trace.seen, self.rates.get("leap", 0)
-        easy = leaping > 0.15 and self.expected < 1500
+        easy = leaping > 0.15 and (self.expected < 1500 or self.guide.flow is not None)
         for kind in (turn % 2,) if easy else (0, 1, turn % 2):
             step = self.glide_steps[kind]
             sizes = glide_sizes(step[0], kind == 0, chains.u.shape[1:], rng)
@@ -165,7 +168,7 @@ class Run:
         """Ends an epoch of warm-up."""
         self.rates |= {name: accepted / tried for name, (accepted, tried) in self.moves.items()}
         self.epochs += 1
-        u = self.trace.u[self._recall_strays(rng)]
+        u = self.trace.u[kept := self._recall_strays(rng)]
         series = np.moveaxis(u, -1, 0)
         effective = effective_size(series)
         within = effective_size(series - series.mean(axis=-1, keepdims=True))
@@ -175,12 +178,22 @@ class Run:
         wanted = max(15 * self.settings.chains, 15 * target.size, 4 * len(u))
         ready = self.epochs >= 3 and effective.min() > wanted
         if not (ready or self.sampling):
-            self.kernel.refit(self.chains, pooled=(self.basins.shares > MINOR_SHARE).sum() == 1)
+            self.kernel.refit(self.chains, pooled=self.basins.single)
             self.ladder.refit()
         self.expected = int(120 * len(u) * self.trace.seen / effective.min())
-        self.guide = Guide.fit(u, target.spread, float(np.median(effective)))
+        if self._needs_flow(target):
+            self.flow = straighten(self.flow, u, self.trace.parts[kept], target, rng)
+        if self.flow and self.basins.single:
+            self.guide = Guide.along(self.flow)
+        else:
+            self.guide = Guide.fit(u, float(np.median(effective)), self.flow)
         self.guide.calibrate(self.trace)
         self._begin_epoch(target, sampling=bool(ready))
+
+    def _needs_flow(self, target: Target) -> bool:
+        enough = 0.6 if self.guide.flow else 0.15
+        learning = self.settings.method == "auto" and target.size > 4 and self.epochs >= 2
+        return learning and self.rates.get("leap", 0) < enough
 
     def _recall_strays(self, rng: np.random.Generator) -> Mask:
         """Chains that cannot leave a mode of no real mass join the others. Returns those others."""
@@ -211,7 +224,7 @@ class Run:
         self.due = (
             max(400, self.expected // 2)
             if sampling
-            else max(int(self.trace.seen * _GROWTH), _FIRST_EPOCH)
+            else max(int(self.trace.seen * (_FLOW_GROWTH if self.flow else _GROWTH)), _FIRST_EPOCH)
         )
         self.sampling, self.moves, self.earlier = (
             sampling,

@@ -19,6 +19,7 @@ from uqsa.inference.basins import Basins
 from uqsa.inference.chains import Chains, Trace
 from uqsa.inference.checkpoint import Checkpoint
 from uqsa.inference.diagnostics import ESS
+from uqsa.inference.flow import Flow, Layer
 from uqsa.inference.guided import Guide
 from uqsa.inference.inheritance import Inheritance, Optima
 from uqsa.inference.kernels import RandomWalk, Smmala
@@ -26,7 +27,6 @@ from uqsa.inference.ladder import Ladder
 from uqsa.inference.mixture import Mixture
 from uqsa.inference.posterior import Posterior
 from uqsa.inference.run import Run, Settings
-from uqsa.inference.transport import Transport
 from uqsa.inference.verdict import conclude
 from uqsa.optimise.likelihood import BatchFunction, Likelihood, likelihood_of
 from uqsa.optimise.options import MAX_TIME, check_count, deadline_of, driving, resolve_seed
@@ -74,7 +74,8 @@ _KINDS = (
     Smmala,
     Guide,
     Mixture,
-    Transport,
+    Flow,
+    Layer,
 )
 
 

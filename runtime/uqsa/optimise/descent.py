@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uqsa import ranks
+from uqsa.optimise.likelihood import Derivatives
 from uqsa.optimise.tangent import Tangent
 from uqsa.optimise.target import Target
 from uqsa.parameters import Array
@@ -33,6 +34,31 @@ class Descent(NamedTuple):
     finished: Mask  # (n,), False if it was dropped or ran out of iterations
 
 
+class _Bias(NamedTuple):
+    """What takes the prior's place for each start: the prior moved, and springs. All are (n, p)."""
+
+    shifts: Array
+    goals: Array
+    stiffness: Array
+
+    def of(self, rows: Rows) -> "_Bias":
+        return _Bias(*(array[rows] for array in self))
+
+    def tension(self, u: Array) -> Array:
+        return np.asarray((self.stiffness * (u - self.goals) ** 2).sum(axis=1) / 2)
+
+    def cost(self, target: Target, u: Array) -> Array:
+        return self.tension(u) - target.log_prior(u - self.shifts)
+
+    def derivatives(self, target: Target, u: Array) -> Derivatives:
+        value, gradient, curvature = target.prior_derivatives(u - self.shifts)
+        return Derivatives(
+            value - self.tension(u),
+            gradient - self.stiffness * (u - self.goals),
+            curvature + self.stiffness[:, None] * np.eye(target.size),
+        )
+
+
 def descend(
     target: Target,
     starts: Array,
@@ -50,17 +76,18 @@ def descend(
     """
     u = np.clip(starts, target.lower, target.upper)
     held = np.zeros(u.shape, bool) if held is None else held
-    shifts = np.zeros(u.shape) if shifts is None else shifts
-    cost = _cost(target, u, shifts)
+    none = np.zeros(u.shape)
+    bias = _Bias(none if shifts is None else shifts, none, none)
+    cost = _cost(target, u, bias)
     damping, finished = np.full(len(u), np.nan), np.zeros(len(u), bool)
     history = np.full((_MEMORY, len(u)), np.inf)
-    going, block = np.flatnonzero(np.isfinite(cost)), target.likelihood.block
+    going = np.flatnonzero(np.isfinite(cost))
     for iteration in range(iterations):
         if ranks.past(target.deadline):
             break
         history[iteration % _MEMORY] = cost
-        for at in (going[first : first + block] for first in range(0, going.size, block)):
-            local = _Local(target, u[at], held[at], shifts[at])
+        for at in _blocks(target, going):
+            local = _Local(target, u[at], held[at], bias.of(at))
             u[at], cost[at], damping[at], stuck = local.improved(cost[at], damping[at])
             finished[at] = stuck | (local.promise < 0.05 * tolerance)
         gain = history[(iteration + 1) % _MEMORY, going] - cost[going]
@@ -71,18 +98,45 @@ def descend(
     return Descent(u, cost, finished)
 
 
-def _cost(target: Target, u: Array, shifts: Array) -> Array:
-    return -target.log_prior(u - shifts) - target.parts(u)[1]
+def drag(target: Target, starts: Array, ways: Array, stiffness: Array, iterations: int) -> Array:
+    """Where each start gets to on springs whose other ends move by `ways`, a little at a time.
+
+    Parameters without a spring follow so as to keep the fit, which takes a start over the lowest
+    pass in that direction. `ways` and `stiffness` (n, p) are in widths of the prior.
+    """
+    u, none = starts.copy(), np.zeros(starts.shape)
+    bias = _Bias(none, starts, stiffness / target.spread**2)
+    cost, damping = _cost(target, u, bias), np.full(len(u), np.nan)
+    for progress in np.linspace(0, 1, iterations + 1)[1:]:
+        if ranks.past(target.deadline):
+            break
+        cost -= bias.tension(u)
+        bias = bias._replace(goals=starts + progress * ways * target.spread)
+        cost += bias.tension(u)
+        for at in _blocks(target, np.flatnonzero(np.isfinite(cost))):
+            local = _Local(target, u[at], none[at] != 0, bias.of(at))
+            u[at], cost[at], damping[at], stuck = local.improved(cost[at], damping[at])
+            damping[at[stuck]] = np.nan
+    return u
+
+
+def _blocks(target: Target, rows: Rows) -> list[Rows]:
+    size = target.likelihood.block
+    return [rows[first : first + size] for first in range(0, rows.size, size)]
+
+
+def _cost(target: Target, u: Array, bias: _Bias) -> Array:
+    return bias.cost(target, u) - target.parts(u)[1]
 
 
 class _Local:
     """The cost about each point, along the axes of its curvature and in widths of the prior."""
 
-    def __init__(self, target: Target, u: Array, held: Mask, shifts: Array) -> None:
-        self._target, self._u, self._shifts = target, u, shifts
+    def __init__(self, target: Target, u: Array, held: Mask, bias: _Bias) -> None:
+        self._target, self._u, self._bias = target, u, bias
         likelihood = target.likelihood
         found, self._tangent = keeping(likelihood, likelihood.linearised, target.to_theta(u))
-        prior, data = target.prior_derivatives(u - shifts), target.pulled_back(u, found)
+        prior, data = bias.derivatives(target, u), target.pulled_back(u, found)
         gradient = prior.gradient + data.gradient
         pressed = ((u <= target.lower) & (gradient < 0)) | ((u >= target.upper) & (gradient > 0))
         unit = np.where(held | pressed, 0.0, target.spread)[:, :, None]
@@ -116,19 +170,19 @@ class _Local:
         stiffness = self._sizes[rows] + dampings[:, :, None]
         straight = (self._downhill[rows] / stiffness) @ axes.mT
         straight /= np.maximum(_length(straight / target.spread) / _LONGEST_STEP, 1)
-        shifts = np.repeat(self._shifts[rows], dampings.shape[1], axis=0)
+        bias = self._bias.of(np.repeat(rows, dampings.shape[1]))
         points = np.clip(u + straight, target.lower, target.upper)
         if self._tangent is None:
-            costs = _cost(target, points.reshape(shifts.shape), shifts)
+            costs = _cost(target, points.reshape(-1, target.size), bias)
             return [(points, costs.reshape(dampings.shape))]
         trials, slope = [], target.coordinates.slopes(u)[0]
         for bends in range(_BENDS + 1):
-            flat = points.reshape(shifts.shape)
+            flat = points.reshape(-1, target.size)
             theta, steps = target.to_theta(flat).reshape(points.shape), slope * (points - u)
             score, bend = self._tangent.visit(
                 partial(self._probe, bends < _BENDS), rows, theta, steps
             )
-            trials.append((points, -(score + target.log_prior(flat - shifts).reshape(score.shape))))
+            trials.append((points, bias.cost(target, flat).reshape(score.shape) - score))
             if bends < _BENDS:
                 pull = slope * bend
                 back = (pull @ axes / stiffness) @ axes.mT

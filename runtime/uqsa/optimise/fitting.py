@@ -20,6 +20,7 @@ from uqsa.optimise.target import Objective
 from uqsa.parameters import Array
 from uqsa.plotting import panels
 from uqsa.priors import Prior
+from uqsa.priors.history import refuse_recount
 from uqsa.progress import progress
 
 if TYPE_CHECKING:
@@ -143,6 +144,8 @@ def fit(
         target = Objective(
             likelihood_of(model, prior, likelihood, **solver), objective == "posterior"
         )
+        if objective == "posterior" and target.likelihood.model:
+            refuse_recount(target.likelihood.model)
         search, first = Search.empty(target.size), target.first_points()
         target.deadline = deadline
         with progress("searching", starts, "starts") as show:

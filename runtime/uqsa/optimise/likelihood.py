@@ -49,6 +49,7 @@ class Likelihood:
     kind = "custom"
     block = 1024  # rows that may be `linearised` at once
     lacks_data = False
+    effort = 0  # operations in one step of the solver for each experiment, where that is known
 
     def __init__(self, function: BatchFunction, prior: Prior) -> None:
         self._function, self.prior = function, prior
@@ -121,6 +122,7 @@ class ModelLikelihood(Likelihood):
         self.solver = {key: value for key, value in options.items() if key != "threads"}
         self.lacks_data = self.kind == "model" and not model.noise_model.measured.size
         points = sum(len(experiment.measurements) for experiment in model.protocols)
+        self.effort = model.library.interface["step_operations"] * len(model.protocols)
         self.block = max(1, _SENSITIVITIES // (points * len(model.parameters) + 1))
 
     def __call__(self, theta: Array) -> Array:

@@ -1,8 +1,8 @@
 """A search for all modes that matter: generations of starts, until the best keeps coming back.
 
 The first generation is drawn from the prior. In a rugged landscape few such starts get anywhere,
-while a good optimum shares most of its values with the best one. So later starts are mostly
-variations of the optima found so far, but for a stretch of fresh ones when those stall.
+while a good optimum shares most of its values with the best one. So later starts mostly come from
+the optima found so far: varied at random, or dragged over the passes that lead to their neighbours.
 """
 
 from dataclasses import dataclass
@@ -11,15 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uqsa.errors import UqsaError
-from uqsa.optimise.descent import Descent, descend
+from uqsa.optimise.descent import Descent, descend, drag
 from uqsa.optimise.target import Target
 from uqsa.parameters import Array
 
 _REPEATS = 4
 _FIRST_GENERATION = 32
 _GIVEN = 16  # of those, the most that are not drawn from the prior
-_GENERATION = 16
-_FRESH_STARTS = 176  # how long a stalled search begins afresh from the middle of the prior
+_FRESH, _VARIED, _DRAGGED_BY_ONE, _DRAGGED_BY_MANY = 4, 9, 11, 8  # in each later generation
+_DRAG_ITERATIONS = 14
+_STIFFNESS = 1e4  # of the spring on one parameter, against the prior's 1
 _SCREENED = 4  # prior draws per start
 _SAME_COST = 0.1
 _SAME_PEAK = 1.0
@@ -33,13 +34,16 @@ class Search:
     ends: Array  # (starts, p)
     costs: Array
     finished: NDArray[np.bool_]
+    drags: NDArray[np.int64]  # how often each has been dragged by one parameter
     patience: int  # starts without improvement after which it ends
 
     @classmethod
     def empty(cls, size: int, thorough: bool = False) -> "Search":
         """A thorough one goes before sampling, whose own cost grows with the square of the size."""
-        patience = np.clip(size * max(8, size * thorough), 64, 800 if thorough else 400)
-        return cls(np.empty((0, size)), np.empty(0), np.empty(0, bool), int(patience))
+        patience = np.clip(size * max(8, 1.4 * size * thorough), 64, 1100 if thorough else 400)
+        return cls(
+            np.empty((0, size)), np.empty(0), np.empty(0, bool), np.empty(0, int), int(patience)
+        )
 
     @property
     def made(self) -> int:
@@ -85,7 +89,7 @@ class Search:
         rng = np.random.default_rng([seed, 0, self.made])
         with target.likelihood.loosened():
             if np.isfinite(self.best):
-                points = self._variations(target, rng)
+                points = self._offspring(target, rng)
             else:
                 points = _from_prior(target, _FIRST_GENERATION, rng)
             if not self.made:
@@ -96,6 +100,7 @@ class Search:
         self.ends = np.vstack([self.ends, found.u])
         self.costs = np.concatenate([self.costs, found.cost])
         self.finished = np.concatenate([self.finished, found.finished])
+        self.drags = np.concatenate([self.drags, np.zeros(len(found.u), int)])
 
     def _refined(self, target: Target, rough: Descent) -> Descent:
         """At full accuracy: every cost, and the descent of those that may be the best."""
@@ -109,35 +114,76 @@ class Search:
             )
         return Descent(u, cost, finished)
 
-    def _variations(self, target: Target, rng: np.random.Generator) -> Array:
-        distinct: list[int] = []
-        for i in np.argsort(self.costs, kind="stable")[: np.isfinite(self.costs).sum()]:
-            gap = _SAME_PEAK + 0.03 * (self.costs[i] - self.best)
-            if not distinct or self.costs[i] > self.costs[distinct[-1]] + gap:
-                distinct.append(int(i))
-        count, p = _GENERATION, target.size
-        ranks = (rng.geometric(0.2, (2, count)) - 1) % len(distinct)
-        parent, other = (self.ends[distinct][ranks] - target.centre) / target.spread
-        fresh = (target.draw(count, rng) - target.centre) / target.spread
-        lots, share = rng.random((count, p)), rng.uniform(0.2, 0.7, (count, 1))
-        few = lots <= np.maximum(0.3 * share, lots.min(axis=1, keepdims=True))
-        kinds = [
-            share * parent + 0.25 * fresh,  # drawn back from the extremes
-            parent + share * fresh,
-            np.where(few, 0.8 * fresh, parent),
-            np.where(lots < 0.5, parent, other) + 0.15 * fresh,
-            (parent + other) / 2 + 0.25 * fresh,
-        ]
-        points = (
-            target.centre
-            + target.spread * np.array(kinds)[np.arange(count) % len(kinds), np.arange(count)]
+    def _distinct(self) -> NDArray[np.intp]:
+        """For each level of cost that has been reached, from the lowest, the first start there."""
+        order = np.argsort(self.costs, kind="stable")[: np.isfinite(self.costs).sum()]
+        firsts, level = [], -np.inf
+        for i, cost in zip(order, self.costs[order], strict=True):
+            if cost > level + _SAME_PEAK + 0.03 * (cost - self.best):
+                firsts.append(i)
+                level = cost
+            elif cost < level + _SAME_PEAK:
+                firsts[-1] = min(firsts[-1], i)
+        return np.array(firsts)
+
+    def _offspring(self, target: Target, rng: np.random.Generator) -> Array:
+        distinct, p = self._distinct(), target.size
+
+        def parents(count: int) -> Array:
+            return self.ends[distinct[(rng.geometric(0.25, count) - 1) % len(distinct)]]
+
+        # In a round, each parameter is dragged up and down. Better optima get more rounds.
+        self.drags, chosen, turns = self.drags.copy(), [], []
+        for _ in range(_DRAGGED_BY_ONE):
+            rounds = self.drags[distinct] // (2 * p)
+            chosen.append(distinct[np.argmin((rounds + 0.5) * np.arange(1, len(rounds) + 1) ** 2)])
+            turns.append(self.drags[chosen[-1]])
+            self.drags[chosen[-1]] += 1
+        down, which = np.divmod(np.array(turns)[:, None] % (2 * p), p)
+        many = (_DRAGGED_BY_MANY, p)
+        sizes = np.ceil(p ** rng.uniform(0.2, 1, (_DRAGGED_BY_MANY, 1)))
+        pulled = np.vstack([which == np.arange(p), rng.random(many).argsort(axis=1) < sizes])
+        ways = np.vstack(
+            [
+                (1 - 2 * down) * rng.uniform(2, 3, (len(chosen), p)),
+                rng.choice([-1, 1], many) * rng.uniform(1, 2.5, many),
+            ]
         )
-        if 0 <= self.made - self.hits[0] - self.patience // 4 < _FRESH_STARTS:
-            # Variations have stopped paying, perhaps as all the optima so far share one mistake.
-            middle = target.centre + target.spread * rng.uniform(0.15, 0.35, (count, 1)) * fresh
-            return np.vstack([points[: count // 4], middle[count // 4 :]])
-        anew = 1 if len(distinct) > 4 else count // 2
-        return np.vstack([points[: count - anew], _from_prior(target, anew, rng)])
+        # Many springs must be soft, or they would tear the fit apart and find no pass.
+        stiffness = _STIFFNESS * pulled / pulled.sum(axis=1, keepdims=True) ** 1.2
+        starts = np.vstack([self.ends[chosen], parents(_DRAGGED_BY_MANY)])
+        # With few optima to build on, fresh starts are the likelier to find another.
+        return np.vstack(
+            [
+                drag(target, starts, ways, stiffness, _DRAG_ITERATIONS),
+                _varied(target, parents(_VARIED), parents(_VARIED), rng),
+                _from_middle(target, _FRESH // 2, rng),
+                _from_prior(target, _FRESH // 2 if len(distinct) > 4 else 3 * _FRESH, rng),
+            ]
+        )
+
+
+def _varied(target: Target, parents: Array, others: Array, rng: np.random.Generator) -> Array:
+    count = len(parents)
+    parent, other, fresh = (
+        (u - target.centre) / target.spread for u in (parents, others, target.draw(count, rng))
+    )
+    lots, share = rng.random(parent.shape), rng.uniform(0.2, 0.7, (count, 1))
+    few = lots <= np.maximum(0.3 * share, lots.min(axis=1, keepdims=True))
+    kinds = [
+        share * parent + 0.25 * fresh,  # drawn back from the extremes
+        parent + share * fresh,
+        np.where(few, 0.8 * fresh, parent),
+        np.where(lots < 0.5, parent, other) + 0.15 * fresh,
+        (parent + other) / 2 + 0.25 * fresh,
+    ]
+    chosen = np.array(kinds)[np.arange(count) % len(kinds), np.arange(count)]
+    return np.asarray(target.centre + target.spread * chosen)
+
+
+def _from_middle(target: Target, count: int, rng: np.random.Generator) -> Array:
+    offsets = target.draw(count, rng) - target.centre
+    return target.centre + rng.uniform(0.15, 0.35, (count, 1)) * offsets
 
 
 def _from_prior(target: Target, count: int, rng: np.random.Generator) -> Array:

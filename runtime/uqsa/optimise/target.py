@@ -66,11 +66,11 @@ class Target:
             floor > 0
         )
 
-    def parts(self, u: Array) -> tuple[Array, Array]:
-        """The log-prior and the log-likelihood, which is not evaluated where the prior is zero."""
+    def parts(self, u: Array, floor: float = -np.inf) -> tuple[Array, Array]:
+        """The log-prior and the log-likelihood. Both are -inf unless the first is above `floor`."""
         theta = self.to_theta(u)
         log_prior = self._log_prior(u, theta)
-        possible = np.isfinite(log_prior)
+        possible = np.isfinite(log_prior) & (log_prior > floor)
         if possible.all():
             return log_prior, self.likelihood(theta)
         log_likelihood = np.full(len(u), -np.inf)
