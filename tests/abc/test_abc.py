@@ -65,7 +65,10 @@ def test_it_matches_a_long_rejection_sample(model, method, size, simulator):
 
 def test_a_posterior_is_the_next_prior(model):
     first = uqsa.abc(model, simulator="ssa", threshold=5, particles=1000, seed=1)
-    prior = first.as_prior()
+    for driver in (uqsa.abc, uqsa.fit):
+        with pytest.raises(uqsa.UqsaError, match="counted twice"):
+            driver(model, first.as_prior(), seed=2)
+    prior = first.as_prior().without_history()
     assert not prior.independent
     post = uqsa.abc(model, prior, simulator="ssa", threshold=THRESHOLD, particles=1000, seed=2)
     assert agree(post, rejection(prior, n=60_000))

@@ -25,6 +25,7 @@ from uqsa.inference.posterior import Posterior
 from uqsa.model import Model
 from uqsa.optimise.options import check_count, deadline_of, driving, resolve_seed
 from uqsa.priors import Prior
+from uqsa.priors.history import refuse_recount
 from uqsa.progress import progress
 from uqsa.stochastic.size import is_small
 
@@ -99,6 +100,7 @@ def abc(
     fitted = None
     if isinstance(model, Model):
         fitted = model if prior is None else model.with_prior(prior)
+        refuse_recount(fitted)
         prior, chosen = fitted.prior, _simulation(model, simulator, options)
         running: dict[str, Any] = chosen | {"threads": threads}
         # Predictions are stochastic if there is a "simulation".
