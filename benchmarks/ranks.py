@@ -1,14 +1,17 @@
 """Two single-threaded MPI ranks against one on AKAP79, and a projection to many.
 
-python benchmarks/ranks.py [--scale 0.1] [sobol] [sweeps] [sweeps-128] [sample]
+python benchmarks/ranks.py [--scale 0.1] [sobol] [sample] [sweeps-512]
 
-`sample` is a whole default run, and is made only if it is named. `sweeps` is a stretch of its
-warm-up and sampling, and `sweeps-128` the same with 128 chains.
+`sample` is a whole default run, with its search; `--scale` does not shorten it. `sweeps-512` is a
+stretch of warm-up and sampling with 512 chains.
 
 The projection takes CPU times and message sizes from each meeting of the two ranks. On N ranks:
 
     repeated + sum over meetings of (shared · largest share of its parts
                                      + 2 · LATENCY · log2 N + bytes / BANDWIDTH + UNPACK · senders)
+
+With more ranks than groups of chains or starts, a crew shares each group. The same formula then
+holds within it: each call of the solver is a meeting, and the rest is repeated.
 
 It ignores uneven rows, idle SIMD lanes and start-up, so a real job does worse.
 """
@@ -29,7 +32,7 @@ import numpy as np
 
 import uqsa
 from timing import DATA, Table
-from uqsa import ranks
+from uqsa import batch, ranks
 
 LATENCY, BANDWIDTH, UNPACK = 2e-6, 5e9, 1e-5  # assumed: seconds, bytes per second, seconds
 CORES = (2, 16, 128, 1200)
@@ -45,7 +48,7 @@ def sample(model, scale):
     return lambda: uqsa.sample(model, seed=1, threads=1, max_time=None).draws
 
 
-def sweeps(model, scale, chains=16, blocks=(8, 60)):
+def sweeps(model, scale, chains=512, blocks=(3, 3)):
     from uqsa.inference.basins import Basins
     from uqsa.inference.run import Run, Settings
     from uqsa.optimise.likelihood import likelihood_of
@@ -73,25 +76,33 @@ def sweeps(model, scale, chains=16, blocks=(8, 60)):
     return work
 
 
-def sweeps_128(model, scale):
-    return sweeps(model, scale, 128, (5, 10))
-
-
-JOBS = {"sobol": sobol, "sweeps": sweeps, "sweeps-128": sweeps_128, "sample": sample}
+JOBS = {"sobol": sobol, "sample": sample, "sweeps-512": sweeps}
 
 
 def metered(job):
-    """The job's result, its CPU time outside meetings, and [topic, CPU time, bytes] of each."""
-    gathered, reduced, meetings, inside = ranks.gathered, ranks.reduced, [], [0.0]
+    """The job's result, its CPU time outside meetings, and a record of each meeting.
+
+    That is its topic, CPU time and bytes, and the rows and CPU time of each call of the solver.
+    """
+    gathered, reduced, solve = ranks.gathered, ranks.reduced, batch.solve
+    meetings, calls, inside = [], [], [0.0]
+
+    def counted(library, plan, theta, *rest):
+        began = time.process_time()
+        solved = solve(library, plan, theta, *rest)
+        calls.append([len(theta), time.process_time() - began])
+        return solved
 
     def meet(work, topic, *rest):
         if ranks.size() == 1:
             return gathered(work, topic, *rest)
 
         def timed():
+            calls.clear()
             began = time.process_time()
             value = work()
-            meetings.append([topic, time.process_time() - began, len(pickle.dumps(value))])
+            seconds = time.process_time() - began
+            meetings.append([topic, seconds, len(pickle.dumps(value)), calls.copy()])
             return value
 
         began = time.process_time()
@@ -106,7 +117,7 @@ def metered(job):
             meetings[-1][2] = len(pickle.dumps(sent[0]))
         return total
 
-    ranks.gathered, ranks.reduced, began = meet, reduce, time.process_time()
+    ranks.gathered, ranks.reduced, batch.solve, began = meet, reduce, counted, time.process_time()
     return job(), time.process_time() - began - inside[0], meetings
 
 
@@ -135,12 +146,13 @@ def launch(count, name, scale):
 
 
 def projected(repeated, meetings, count):
-    seconds = repeated
-    for topic, shared, size in meetings:
+    seconds, levels = repeated, math.log2(count)
+    for topic, shared, size, calls in meetings:
         parts = int(found[0]) if (found := re.match(r"\d+", topic)) else 1
-        if topic.endswith("items"):
-            parts = count  # groups of chains: there would be more, or crews would share them
-        levels = math.log2(count)
+        if topic.endswith("items") and count > parts:
+            within = [(f"{rows} rows", spent, 8 * rows, []) for rows, spent in calls]
+            rest = shared - sum(spent for _, spent in calls)
+            shared = projected(rest, within, count // parts)
         # Sums go up and down a tree, a rank's message at each level; all else goes to all.
         traffic = size / 2 * levels if topic.endswith("terms") else size
         seconds += shared * math.ceil(parts / count) / parts
@@ -150,7 +162,7 @@ def projected(repeated, meetings, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=["sobol", "sweeps", "sweeps-128"])
+    parser.add_argument("jobs", nargs="*", default=list(JOBS))
     parser.add_argument("--scale", type=float, default=1.0, help="of the work, for a quick look")
     parser.add_argument("--as-rank", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -164,14 +176,14 @@ def main():
         (one,), two = (launch(count, name, arguments.scale) for count in (1, 2))
         assert {one["bits"]} == {rank["bits"] for rank in two}, "the results differ"
         pairs = list(zip(*(rank["meetings"] for rank in two), strict=True))
-        meetings = [(a[0], a[1] + b[1], a[2] + b[2]) for a, b in pairs]
+        meetings = [(a[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]) for a, b in pairs]
         repeated = two[0]["repeated"]
-        whole = repeated + sum(shared for _, shared, _ in meetings)
+        whole = repeated + sum(meeting[1] for meeting in meetings)
         slower = repeated + sum(max(a[1], b[1]) for a, b in pairs)
         table.row(
             *(name, one["wall"], two[0]["wall"], table.at_least(one["wall"] / two[0]["wall"], 1.8)),
             *(one["repeated"] / slower, f"{repeated / whole:.1%}", len(meetings)),
-            sum(size for *_, size in meetings) / len(meetings) / 1000,
+            sum(meeting[2] for meeting in meetings) / len(meetings) / 1000,
             *(f"{whole / n / projected(repeated, meetings, n):.1%}" for n in CORES),
         )
     table.exit()

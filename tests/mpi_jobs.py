@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -38,12 +39,17 @@ def banana(x):
     return -0.5 * ((x[:, 0] - 1) ** 2 + 4 * (x[:, 1] - 0.2 * x[:, 0] ** 2) ** 2)
 
 
-def normal_prior():
+def hinged(x):
+    """Three thin ridges that bend, which call for a flow."""
+    return -0.5 * (((x[:, 3:] - np.logaddexp(0, 2 * x[:, :3])) / 0.03) ** 2).sum(axis=1)
+
+
+def normal_prior(names="ab"):
     from scipy import stats
 
     import uqsa
 
-    return uqsa.Prior({"a": stats.norm(0, 3), "b": stats.norm(0, 3)})
+    return uqsa.Prior({name: stats.norm(0, 3) for name in names})
 
 
 def batches(comm):
@@ -99,6 +105,9 @@ def draws(comm):
             model, volume=1e-16, particles=100, max_simulations=1000, seed=1, comm=comm
         ),
     }
+    with mock.patch("uqsa.sharing._DEAR", 0):  # the groups of starts and chains of a large model
+        found["dear"] = uqsa.sample(hinged, normal_prior("abcdef"), seed=1, comm=comm)
+    assert found["dear"].statistics["flow"] and found["dear"].converged
     assert [posterior.ranks for posterior in found.values()] == [comm.size] * len(found)
     counts = [posterior.statistics["evaluations"] for posterior in found.values()]
     return {name: posterior.draws for name, posterior in found.items()} | {"counts": counts}

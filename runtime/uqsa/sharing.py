@@ -22,6 +22,8 @@ K = TypeVar("K")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CHECKED = 1021  # entries of a batch, at most
+_GROUP = 64  # states: enough to spread Python's cost thin
+_DEAR = 1_000_000  # effort of all states, beyond which even half of them are enough
 
 
 def dealt(work: Callable[..., T], *rows: NDArray[Any]) -> list[T]:
@@ -123,6 +125,17 @@ def shares_rows(method: F) -> F:
         return in_order(_credited(self, parts))
 
     return cast(F, call)
+
+
+def grouped(count: int, states: int, effort: int) -> list[NDArray[np.intp]]:
+    """Groups for ranks to own, of `count` chains or starts that have `states` to simulate in all.
+
+    They follow the work and never the ranks. `effort` is that of a `Likelihood`.
+    """
+    number = count // _GROUP or 1
+    if states * effort >= _DEAR:  # a power of two, which the usual numbers of ranks divide
+        number = 1 << min(max(states // _GROUP, 2), count).bit_length() - 1
+    return np.array_split(np.arange(count), number)
 
 
 def owned(counter: Counting, work: Callable[[K], T], items: Sequence[K]) -> list[T]:

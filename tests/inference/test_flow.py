@@ -1,9 +1,13 @@
 """The flow is a bijection with the volume that it states, and learns a bent ridge."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import uqsa
+from mpi_jobs import hinged, normal_prior
 from uqsa.inference.flow import Flow, Layer, _masks
 
 
@@ -69,3 +73,37 @@ def test_known_densities_teach_more_than_the_draws_alone():
         flow = flow.trained(x, 300, rng, (height(x), source))
     before, after = (np.median(np.abs(truth - log_q(f, unseen))) for f in (first, flow))
     assert after < min(before / 2, 0.2)
+
+
+def test_a_run_with_a_flow_is_right_and_resumes(tmp_path, monkeypatch):
+    prior, out = normal_prior("abcdef"), tmp_path / "posterior.nc"
+    whole, calls = uqsa.sample(hinged, prior, seed=2), []
+    assert whole.statistics["flow"] and whole.converged
+
+    # Given x, a partner's prior and ridge integrate to a normal density at the ridge.
+    x, variance = np.linspace(-15, 15, 3001), 9 + 0.03**2
+    density = np.exp(-(x**2) / 18 - np.logaddexp(0, 2 * x) ** 2 / 2 / variance)
+    mean = np.average(x, weights=density)
+    deviation = np.average((x - mean) ** 2, weights=density) ** 0.5
+    evidence = 3 * np.log(density.sum() * 0.01 * 0.03 / np.sqrt(18 * np.pi * variance))
+    draws = whole.thinned(10**6)[:, :3]
+    assert_allclose(draws.mean(axis=0), mean, atol=0.1 * deviation)
+    assert_allclose(draws.std(axis=0), deviation, rtol=0.07)
+    assert whole.log_evidence == pytest.approx(evidence, abs=0.1)
+
+    def interrupted(theta):
+        calls.append(len(theta))
+        if sum(calls) > 0.7 * whole.statistics["evaluations"]:
+            raise KeyboardInterrupt
+        return hinged(theta)
+
+    monkeypatch.setattr("uqsa.inference.checkpoint.Checkpoint.save_if_due", sparing_save())
+    with pytest.raises(KeyboardInterrupt):
+        uqsa.sample(interrupted, prior, seed=2, out=out)
+    assert b"Layer" in np.load(f"{out}.checkpoint")["tree"].tobytes()
+    np.testing.assert_array_equal(uqsa.sample(hinged, prior, seed=2, out=out).draws, whole.draws)
+
+
+def sparing_save():
+    turns = itertools.count()
+    return lambda checkpoint, state: next(turns) % 5 or checkpoint.save(state)

@@ -174,10 +174,10 @@ class Flow:
         """
         single: type = np.float32  # twice as quick, and any flow is a valid one
         layers = [layer.as_type(single) for layer in self.layers]
-        x = ((u - self.centre) @ self.whitening).astype(single)
+        x: Array = ((u - self.centre) @ self.whitening).astype(single)
         constant = self.log_volume - u.shape[1] / 2 * np.log(2 * np.pi)
         arrays = [array for layer in reversed(layers) for array in layer.arrays()]
-        masks = [mask.astype(single) for mask in _masks(u.shape[1])] * len(layers)
+        masks = _masks(u.shape[1]) * len(layers)
         means, squares = ([np.zeros_like(array) for array in arrays] for _ in range(2))
         for step in range(1, steps + 1):
             rows = rng.integers(len(x), size=_BATCH)

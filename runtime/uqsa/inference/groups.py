@@ -18,13 +18,10 @@ from uqsa.inference.kernels import RandomWalk, Smmala
 from uqsa.inference.ladder import Ladder
 from uqsa.optimise.target import Target
 from uqsa.parameters import Array
-from uqsa.sharing import owned
+from uqsa.sharing import grouped, owned
 
 if TYPE_CHECKING:
     from uqsa.inference.run import Run
-
-_GROUP = 64  # states: enough to spread Python's cost thin
-_EFFORT = 1_000_000  # of one move of all states, beyond which even half of them do that
 
 
 class _Outcome(NamedTuple):
@@ -40,8 +37,8 @@ def sweep_in_groups(
     run: Run, target: Target, sweep: Callable[[Run, Target, np.random.Generator], None], times: int
 ) -> np.random.Generator:
     """Returns the block's generator, for what all chains do together afterwards."""
-    total, size = run.chains.u.shape[1:]
-    groups = np.array_split(np.arange(total), _count(run, target))
+    rungs, total, size = run.chains.u.shape
+    groups = grouped(total, rungs * total, target.likelihood.effort)
     stream = [run.seed, 2, run.blocks]
     rng = np.random.default_rng(stream)
 
@@ -76,14 +73,6 @@ def sweep_in_groups(
     else:
         _pool(run, owned(target.likelihood, apart, range(len(groups))))
     return rng
-
-
-def _count(run: Run, target: Target) -> int:
-    rungs, chains = run.chains.u.shape[:2]
-    if rungs * chains * target.likelihood.effort < _EFFORT:
-        return chains // _GROUP or 1
-    # A power of two, which the usual numbers of ranks divide evenly.
-    return 1 << min(max(rungs * chains // _GROUP, 2), chains).bit_length() - 1
 
 
 def _kernel_for(kernel: RandomWalk | Smmala, own: NDArray[np.intp]) -> RandomWalk | Smmala:

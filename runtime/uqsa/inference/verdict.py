@@ -92,6 +92,7 @@ def _statistics(run: Run, search: Search, target: Target) -> dict[str, Any]:
         "modes": target.to_theta(basins.anchors.means[: len(basins.shares)]).tolist(),
         "mode_shares": basins.occupancy(u).tolist(),
         "tolerance_factor": run.looseness,
+        "flow": run.guide.flow is not None,
         "warm_up": run.warm_up,
         "sweeps": run.draws.seen,
         "thinning": run.draws.stride,

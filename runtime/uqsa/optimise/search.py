@@ -6,6 +6,7 @@ the optima found so far: varied at random, or dragged over the passes that lead 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +15,13 @@ from uqsa.errors import UqsaError
 from uqsa.optimise.descent import Descent, descend, drag
 from uqsa.optimise.target import Target
 from uqsa.parameters import Array
+from uqsa.sharing import grouped, in_order, owned
 
 _REPEATS = 4
 _FIRST_GENERATION = 32
 _GIVEN = 16  # of those, the most that are not drawn from the prior
-_FRESH, _VARIED, _DRAGGED_BY_ONE, _DRAGGED_BY_MANY = 4, 9, 11, 8  # in each later generation
+_FRESH, _VARIED, _DRAGGED_BY_ONE, _DRAGGED_BY_MANY = 4, 9, 11, 8
+_BROOD = _FRESH + _VARIED + _DRAGGED_BY_ONE + _DRAGGED_BY_MANY
 _DRAG_ITERATIONS = 14
 _STIFFNESS = 1e4  # of the spring on one parameter, against the prior's 1
 _SCREENED = 4  # prior draws per start
@@ -85,33 +88,46 @@ class Search:
         return []
 
     def advance(self, target: Target, seed: int, first: Array, starts: int | None = None) -> None:
-        """Runs one generation. The points `first` join the first one."""
+        """Runs one generation, in groups that ranks own. The points `first` join the first one."""
         rng = np.random.default_rng([seed, 0, self.made])
         with target.likelihood.loosened():
             if np.isfinite(self.best):
-                points = self._offspring(target, rng)
+                # News gets rarer, and a larger batch leaves fewer cores waiting at its end.
+                left = self.planned(starts) - self.made
+                broods = int(np.clip(min(self.made // 4, left) // _BROOD, 1, 4))
+                new = np.hstack([self._offspring(target, rng) for _ in range(broods)])
             else:
-                points = _from_prior(target, _FIRST_GENERATION, rng)
-            if not self.made:
-                points = np.vstack([first[:_GIVEN], points])[:_FIRST_GENERATION]
-            points = points[: None if starts is None else starts - self.made]
-            rough = descend(target, points, tolerance=0.2, iterations=100, to_beat=self.best)
-        found = self._refined(target, rough)
+                new = _undragged(_from_prior(target, _FIRST_GENERATION, rng))
+        if not self.made:
+            new = np.hstack([_undragged(first[:_GIVEN]), new])[:, :_FIRST_GENERATION]
+        new = new[:, : None if starts is None else starts - self.made]
+        count = new.shape[1]
+        number = len(grouped(count, count, target.likelihood.effort))
+        dealt = [new[:, i::number] for i in range(number)]  # each gets starts of every kind
+        found = in_order(owned(target.likelihood, partial(self._descended, target), dealt))
         self.ends = np.vstack([self.ends, found.u])
         self.costs = np.concatenate([self.costs, found.cost])
         self.finished = np.concatenate([self.finished, found.finished])
-        self.drags = np.concatenate([self.drags, np.zeros(len(found.u), int)])
+        self.drags = np.concatenate([self.drags, np.zeros(count, int)])
 
-    def _refined(self, target: Target, rough: Descent) -> Descent:
-        """At full accuracy: every cost, and the descent of those that may be the best."""
-        u, cost, finished = rough.u, -target.log_density(rough.u), rough.finished
+    def _descended(self, target: Target, new: Array) -> Descent:
+        """Roughly at first; then every cost, and the descent of those that may be the best."""
+        (points, ways, stiffness), likelihood = new.copy(), target.likelihood
+        with likelihood.loosened():
+            if (on := stiffness.any(axis=1)).any():
+                points[on] = drag(target, points[on], ways[on], stiffness[on], _DRAG_ITERATIONS)
+            u, rough, finished = descend(
+                target, points, tolerance=0.2, iterations=100, to_beat=self.best
+            )
+        cost = -target.log_density(u)
         best = min(self.best, cost.min())
-        doubt = 3 * np.abs(cost - rough.cost)
+        doubt = 3 * np.abs(cost - rough)
         near = (cost < best + 5 + doubt) & ~(np.abs(cost - self.best) < _SAME_COST)
         if near.any():
-            u[near], cost[near], finished[near] = descend(
-                target, u[near], tolerance=0.02, to_beat=best
-            )
+            factor = likelihood.affordable_looseness(target.to_theta(u[near]), _SAME_COST / 5)
+            with likelihood.loosened(factor):
+                u[near], _, finished[near] = descend(target, u[near], tolerance=0.02, to_beat=best)
+            cost[near] = -target.log_density(u[near])
         return Descent(u, cost, finished)
 
     def _distinct(self) -> NDArray[np.intp]:
@@ -127,6 +143,7 @@ class Search:
         return np.array(firsts)
 
     def _offspring(self, target: Target, rng: np.random.Generator) -> Array:
+        """(3, n, p): new starts, and the ways and stiffness by which each is first dragged."""
         distinct, p = self._distinct(), target.size
 
         def parents(count: int) -> Array:
@@ -152,15 +169,17 @@ class Search:
         # Many springs must be soft, or they would tear the fit apart and find no pass.
         stiffness = _STIFFNESS * pulled / pulled.sum(axis=1, keepdims=True) ** 1.2
         starts = np.vstack([self.ends[chosen], parents(_DRAGGED_BY_MANY)])
-        # With few optima to build on, fresh starts are the likelier to find another.
-        return np.vstack(
-            [
-                drag(target, starts, ways, stiffness, _DRAG_ITERATIONS),
-                _varied(target, parents(_VARIED), parents(_VARIED), rng),
-                _from_middle(target, _FRESH // 2, rng),
-                _from_prior(target, _FRESH // 2 if len(distinct) > 4 else 3 * _FRESH, rng),
-            ]
-        )
+        others = [
+            _varied(target, parents(_VARIED), parents(_VARIED), rng),
+            _from_middle(target, _FRESH // 2, rng),
+            # With few optima to build on, fresh starts are the likelier to find another.
+            _from_prior(target, _FRESH // 2 if len(distinct) > 4 else 3 * _FRESH, rng),
+        ]
+        return np.hstack([np.array([starts, ways, stiffness]), _undragged(np.vstack(others))])
+
+
+def _undragged(points: Array) -> Array:
+    return np.array([points, np.zeros(points.shape), np.zeros(points.shape)])
 
 
 def _varied(target: Target, parents: Array, others: Array, rng: np.random.Generator) -> Array:
