@@ -35,8 +35,7 @@ class Table:
         print("|" + "---|" * len(headings))
 
     def row(self, *cells):
-        texts = (_figure(cell) if isinstance(cell, float) else str(cell) for cell in cells)
-        print("| " + " | ".join(texts) + " |", flush=True)
+        print(markdown_row(cells), flush=True)
 
     def at_least(self, value, target):
         """The text of a cell that holds `value` beside its target."""
@@ -47,11 +46,16 @@ class Table:
 
     def _judge(self, value, met, target):
         self.missed += not met
-        return f"{_figure(value)} ({target}{'' if met else ', MISSED'})"
+        return f"{figure(value)} ({target}{'' if met else ', MISSED'})"
 
     def exit(self):
         sys.exit(1 if self.missed else 0)
 
 
-def _figure(value):
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+def markdown_row(cells):
+    texts = (figure(cell) if isinstance(cell, float) else str(cell) for cell in cells)
+    return "| " + " | ".join(texts) + " |"
+
+
+def figure(value, digits=3):
+    return f"{value:,.0f}" if abs(value) >= 10**digits - 0.5 else f"{value:.{digits}g}"
