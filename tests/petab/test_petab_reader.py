@@ -10,6 +10,8 @@ import uqsa
 from sbml_files import math as mathml
 from sbml_files import sbml
 from uqsa_compiler.readers import read
+from uqsa_compiler.readers.petab.files import Row
+from uqsa_compiler.readers.petab.formulas import formula
 
 VERSION_1 = {
     "parameter": "parameterId,parameterScale,lowerBound,upperBound,nominalValue,estimate\n"
@@ -129,7 +131,7 @@ def test_after_preequilibration_no_formula_sees_the_old_condition(problem):
 
 
 @pytest.mark.parametrize(
-    ("formula", "value"),
+    ("text", "value"),
     [
         ("2^3^2", 512),
         (".5 * 2. + 1.e1 + 2**3", 19),
@@ -139,9 +141,25 @@ def test_after_preequilibration_no_formula_sees_the_old_condition(problem):
         ("(2 >= 1) * sign(-3) + sqrt(16) / pow(2¸ 2)", 0),
     ],
 )
-def test_formulas_mean_what_petab_says(problem, formula, value):
-    observable = f"observableId,observableFormula,noiseFormula\na,{formula},1\nb,B,1"
+def test_formulas_mean_what_petab_says(problem, text, value):
+    observable = f"observableId,observableFormula,noiseFormula\na,{text},1\nb,B,1"
     assert float(read(problem(VERSION_2, observable=observable)).outputs[0].formula) == value
+
+
+def test_every_function_and_precedence_agrees_with_petabs_own_reading():
+    from petab.v1.math import sympify_petab
+
+    waves = [f + h for f in ("sin", "cos", "tan", "sec", "csc", "cot") for h in ("", "h")]
+    outside = ("sec", "csc", "cosh", "coth")  # whose inverses need an argument above 1
+    texts = [f"{name}(0.3)" for name in (*waves, "exp", "ln", "log", "log2", "log10", "sqrt")]
+    texts += [f"arc{name}({1.7 if name in outside else 0.3})" for name in waves]
+    texts += ["arccot(-0.3)", "abs(-2) * sign(-2)", "min(1, 2) - max(1, 2)", "log(9, 3)"]
+    texts += ["2^-1", "-2^2", "8 / 4 / 2", "2 * 3^2", "1 + 2 < 4", "3 > 2 > 1", "!0 + 1"]
+    texts += ["true || true && false", "1 != 2", "piecewise(1, 2 < 1, 3)"]
+    for text in texts:
+        theirs = sympify_petab(text)
+        expected = float(bool(theirs) if theirs.is_Boolean else theirs)
+        assert float(formula(Row({"f": text}, "", 1), "f", {})) == pytest.approx(expected), text
 
 
 @pytest.mark.parametrize(
