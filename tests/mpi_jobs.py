@@ -165,7 +165,17 @@ def sharing(comm):
     with ranks.among(comm):
         assert ranks.cores() <= max(usable_cores() // comm.size, 1)
         assert ranks.each(lambda item: (item, ranks.size()), "ab") == [("a", 2), ("b", 1)]
-        assert ranks.past(time.monotonic() + 100 * (comm.rank - 0.5))
+        for late in range(comm.size):  # its group may have stopped early, which all must know
+            assert ranks.past(time.monotonic() + (-100 if comm.rank == late else 100))
+        assert not ranks.past(time.monotonic() + 100)
+
+    def in_a_crew(item):
+        return ranks.gathered(lambda: 1 / (comm.rank - 2), item)
+
+    with pytest.raises(ZeroDivisionError) as caught, ranks.among(comm):
+        ranks.each(in_a_crew, "ab")
+    places = [note.partition("\n")[0] for note in getattr(caught.value, "__notes__", ())]
+    assert places == ["(on rank 2 of 3)"] * (comm.rank != 2)
 
     def failing(x):
         if comm.rank == 1:

@@ -43,6 +43,7 @@ class _Team:
     size: int = 1
     cores: int | None = None  # this rank's part of those that it may use
     quiet: bool = False
+    name: str = ""  # of this rank in the whole job, whatever its number in a crew
     broken: BaseException | None = None  # once a rank has left, there are no more meetings
     crews: dict[int, Any] = field(default_factory=dict)  # communicators, by the number of crews
 
@@ -154,7 +155,7 @@ def among(comm: Any) -> Iterator[None]:
 @contextmanager
 def alone() -> Iterator[None]:
     """Within this, a rank does work of its own, and writes its own files."""
-    token = _current.set(_Team(cores=cores(), quiet=not speaks()))
+    token = _current.set(_Team(cores=cores(), quiet=not speaks(), name=_current.get(_ALONE).name))
     try:
         yield
     finally:
@@ -187,8 +188,8 @@ def agreed(value: T) -> T:
 
 
 def past(deadline: float) -> bool:
-    """Whether `time.monotonic` is beyond the deadline, with one answer for all ranks."""
-    return agreed(time.monotonic() > deadline)
+    """Whether any rank is beyond its deadline, by `time.monotonic`, and may have cut work short."""
+    return any(gathered(lambda: time.monotonic() > deadline, "clock"))
 
 
 def each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -223,7 +224,8 @@ def reduced(work: Callable[[], T], merge: Callable[[T, T], T], topic: str) -> T:
 
 @contextmanager
 def _joined(comm: Any, cores: int | None) -> Iterator[_Team]:
-    team = _Team(comm, comm.rank, comm.size, cores, quiet=comm.rank > 0 or not speaks())
+    name = _current.get(_ALONE).name or f"rank {comm.rank} of {comm.size}"
+    team = _Team(comm, comm.rank, comm.size, cores, comm.rank > 0 or not speaks(), name)
     token = _current.set(team)
     try:
         yield team
@@ -264,8 +266,9 @@ def _portable(error: BaseException, team: _Team) -> BaseException:
         copy = pickle.loads(pickle.dumps(error))
     except Exception:
         copy = RuntimeError(f"{type(error).__name__}: {error}")
-    trace = "" if isinstance(error, UqsaError) else "".join(traceback.format_exception(error))
-    copy.add_note(f"(on rank {team.rank} of {team.size})\n{trace}".rstrip())
+    if not any(note.startswith("(on rank ") for note in getattr(copy, "__notes__", ())):
+        trace = "" if isinstance(error, UqsaError) else "".join(traceback.format_exception(error))
+        copy.add_note(f"(on {team.name})\n{trace}".rstrip())
     return copy
 
 
@@ -303,8 +306,9 @@ def _or_abort(team: _Team) -> Iterator[None]:
         team.comm.Abort(130)
     except BaseException as error:
         expected = isinstance(error, UqsaError)
-        text = str(error) if expected else "".join(traceback.format_exception(error))
-        print(f"uqsa, rank {team.rank}: {text}", file=sys.__stderr__, flush=True)
+        plain = " ".join([str(error), *getattr(error, "__notes__", ())])
+        text = plain if expected else "".join(traceback.format_exception(error))
+        print(f"uqsa, {team.name}: {text}", file=sys.__stderr__, flush=True)
         time.sleep(0.5)  # for the launcher to pass the message on
         team.comm.Abort(2 if expected else 1)
 
