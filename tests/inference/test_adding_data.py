@@ -92,6 +92,13 @@ def test_conflicting_data_are_searched_anew(bare):
     assert "never went" in " ".join(joint.notes)
 
 
+def test_a_hint_may_lie_where_the_vine_has_no_density(bare):
+    data = {"A": (0, 0.1)}, {"A": (0.5, 0.01)}
+    earlier, joint = added(bare, *data, hints=[8, 0, 0])
+    assert joint.steps and earlier.as_prior().logpdf([8, 0, 0]) == -np.inf
+    assert_exact(joint, *data)
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from uqsa import ranks
 from uqsa.errors import UqsaError
 from uqsa.files import PathLike
@@ -93,7 +95,7 @@ def sample_sequentially(
         if out is not None and _settled(steps):
             path = Path(out).with_suffix(f".step{number}.nc")
         if (last := _finished(path, part, seed, call)) is None:
-            last = sampler(part, out=path, seed=seed, **options)
+            last = sampler(part, out=path, seed=seed, **_for_step(options, part, joint))
             last.statistics = {**last.statistics, "call": call}
             if path is not None:
                 last.save(path)
@@ -111,6 +113,15 @@ def sample_sequentially(
     if out is not None:
         result.save(out)
     return result
+
+
+def _for_step(options: dict[str, Any], part: Model, joint: Model) -> dict[str, Any]:
+    """Leaves out the hints that only a vine rules out. The correction still gets them."""
+    hints = np.array(options.get("hints"), float, ndmin=2)
+    if options.get("hints") is None or hints.shape[1:] != (len(joint.parameters),):
+        return options
+    lost = np.isfinite(joint.prior.logpdf(hints)) & ~np.isfinite(part.prior.logpdf(hints))
+    return options | {"hints": hints[~lost]}
 
 
 def _settled(steps: list[Posterior]) -> bool:
