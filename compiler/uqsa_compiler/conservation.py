@@ -76,9 +76,19 @@ def conservation_laws(description: Description) -> list[Law]:
     own = [[name for name in law if shared[name] == 1] for law in sparse]
     if not all(own):
         return laws
-    # It saves more still to leave out a species on which no rate depends.
     read = names_in(description.formulas.values(), {})
-    firsts = [max(names, key=lambda n: (n not in read, len(rows[n]))) for names in own]
+    on_log_scale = (o.formula for o in description.outputs if o.transformation != "linear")
+    logged, listed = names_in(on_log_scale, description.formulas), list(rows)
+
+    def fitness(name: str) -> tuple[int, int]:
+        # The species that is left out gets the rounding errors of its pool, which show on a log
+        # scale. If all are on one, the first listed is most likely to be the plentiful form.
+        if name in logged:
+            return -1, -listed.index(name)
+        # It saves more still to leave out a species on which no rate depends.
+        return name not in read, len(rows[name])
+
+    firsts = [max(names, key=fitness) for names in own]
     return [
         {name: law[name] / law[first] for name in (first, *(n for n in rows if n in law))}
         for first, law in zip(firsts, sparse, strict=True)

@@ -81,7 +81,8 @@ def plan_kernel(system: System, extension: Extension | None = None) -> Kernel:
         "GIVEN": system.scope.n_given,
     }
     sizes |= dict.fromkeys(per_state, n) | dict.fromkeys(("B", "CARRY", "DRIFT"), n - n_dependent)
-    sizes |= {"K": STAGES * (n - n_dependent), "Q": 4 * n, "LU": 0, "ROUNDING": n_dependent}
+    sizes |= {"K": STAGES * (n - n_dependent), "Q": 4 * n, "LU": 0}
+    sizes |= dict.fromkeys(("ROUNDING", "TOTAL", "POOL"), n_dependent)
     sizes |= dict.fromkeys(("OUTCOME", "MARGIN", "TRIGGER", "RESULT", "ENTRY"), 0)
     layout = Layout(sizes | extension.blocks, routines.values())
 
@@ -177,6 +178,14 @@ def _step_tasks(
     return tasks, tables, len(matrix)
 
 
+def pool_sums(system: System) -> tuple[list[Ref], list[Ref]]:
+    """What the free states add to each dependent one, and the sum of those terms' sizes."""
+    graph = system.graph
+    pools = [[graph.multiply(c, graph.cell("X", j)) for j, c in law.items()] for law in system.laws]
+    sizes = [graph.sum(graph.call("absolute", term) for term in pool) for pool in pools]
+    return [graph.sum(pool) for pool in pools], sizes
+
+
 def _instant_tasks(system: System) -> dict[str, Task]:
     graph = system.graph
     starting = graph.cell("MASK")
@@ -184,7 +193,9 @@ def _instant_tasks(system: System) -> dict[str, Task]:
     outcomes = block("OUTCOME", (switch.outcome for switch in system.switches))
     margins = block("MARGIN", (switch.margin for switch in system.switches))
     triggers = (change.trigger for change in system.changes if change.trigger is not None)
+    sums, sizes = pool_sums(system)
     tasks = {
+        "pools": Task("The free states of each conservation law", block("RESULT", sums + sizes)),
         "initial": Task("Initial values that are formulas", initial),
         "volumes": Task("Compartments that change", block("RESULT", system.volumes.values())),
         "switches": Task("Comparisons and roundings", outcomes | margins, hot=True),

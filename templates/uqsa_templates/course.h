@@ -16,11 +16,13 @@ static void load_lane(Worker *worker, int l) {
   Lane *lane = worker->lanes + l;
   load_job(worker, l);
   lane->since = lane->run->start;
-  lane->unresolved = 0;
+  lane->unresolved = lane->unconfirmed = 0;
+  for (int i = 0; i < model->n_dependent; i++) worker->w[model->total + i][l] = 0;
   worker->stepper.deep[l] = -(lane->depth > 0);
   lane->phase = lane->run->preequilibrate ? PREEQUILIBRATING : ON_COURSE;
   worker->step_limit[l] = 0;
-  worker->stepper.first[l] = FIRST_STEP * run_length(lane->run);
+  /* No two deep attempts take the same steps, so that their rounding errors differ. */
+  worker->stepper.first[l] = FIRST_STEP * run_length(lane->run) / (1 + 0.01 * lane->depth + 0.37 * lane->repeated);
   TANGENT(start_tangents(worker, l));
 }
 
@@ -90,6 +92,7 @@ static void restart(Worker *worker, int l) {
   stepper->late[l] = now + 0.01 * stepper->span[l];
   stepper->fresh[l] = -1;
   stepper->misses[l] = stepper->stalls[l] = 0;
+  if (lane->depth) note_totals(worker, l);
   worker->seeking = on_course ? worker->seeking & ~LANE(l) : worker->seeking | LANE(l);
 }
 
@@ -121,6 +124,15 @@ static void arrive(Worker *worker, int l) {
   else restart(worker, l);
 }
 
+static void end_preequilibration(Worker *worker, int l) {
+  Lane *lane = worker->lanes + l;
+  lane->phase = ON_COURSE;
+  worker->w[model->time][l] = lane->run->start;
+  drop_all_pending(lane);
+  forget_peaks(worker, l);
+  arrive(worker, l);
+}
+
 /* Whether an event is pending, or the passing of time alone will turn a switch before `horizon`. */
 static int change_ahead(Worker *worker, int l, double horizon) {
   if (!model->n_switches) return worker->lanes[l].n_pending;
@@ -145,12 +157,14 @@ static void seek_steady_state(Worker *worker, int l) {
     observe(worker, l, INFINITY, 0);
     finish(worker, l, lane->status);
   } else {
-    lane->phase = ON_COURSE;
-    worker->w[model->time][l] = lane->run->start;
-    drop_all_pending(lane);
-    forget_peaks(worker, l);
-    arrive(worker, l);
+    keep_equilibrium(worker, l);
+    end_preequilibration(worker, l);
   }
+}
+
+static void set_out(Worker *worker, int l) {
+  if (recall_equilibrium(worker, l)) end_preequilibration(worker, l);
+  else arrive(worker, l);
 }
 
 /* A frozen branch may end where its switch turns, as sqrt(x) does at x > 0, so that no step can
@@ -183,6 +197,7 @@ static int out_of_steps(Worker *worker, int l) {
   if (worker->stepper.pivoting) limit /= PIVOTING_STEP_SHARE;
   const double steps = worker->stepper.steps[l], total = steps + (double)lane->steps;
   if (lane->refining && total > lane->patience) {
+    if (lane->fallback && !worker->stepper.doubtful[l]) return 1;
     tolerate_noise(worker, l);
     lane->patience = total + STEPS_BETWEEN_NOISE_TESTS;
   }
@@ -213,6 +228,7 @@ static void follow_step(Worker *worker) {
     if (root < INFINITY) until[l] = root, stopped |= LANE(l);
   }
   EACH_IN(l, stepped & lanes_where(stepper->next_point < until)) observe(worker, l, until[l], 1);
+  EACH_IN(l, stepped & ~stopped & lanes_where(stepper->deep)) rebalance(worker, l);
   EACH_IN(l, stopped | (stepped & worker->seeking) | (worker->busy & stuck) | spent) {
     const Lane *lane = worker->lanes + l;
     if (lane->status) finish(worker, l, lane->status);

@@ -59,6 +59,7 @@ typedef struct {
   int top;                   /* the largest magnitude in a family, at its first state */
   int trace;                 /* whether a state has been too small to be followed; see watch_traces */
   const int32_t *families;   /* [n_states] the first state of those that reactions join */
+  int total, pool;           /* for each conservation law; see pools.h */
   int mode, outcome, margin; /* each switch: its frozen outcome, its true one, and how near */
   int trigger, entry;
   int constant, n_constants;
@@ -67,6 +68,7 @@ typedef struct {
   void (*step)(V *w, Stepper *stepper);
   void (*newton)(V *w, Stepper *stepper); /* d: the correction of the algebraic states */
   Routine *slopes;                        /* d: the rates of all states */
+  Routine *pools;                         /* result: each law's sum of free states; then of their sizes */
   Routine *initial;                       /* completes the lanes in `mask` after they are loaded */
   Routine *prepare;                       /* must follow any change to a slot or a mode */
   Routine *const *observers;

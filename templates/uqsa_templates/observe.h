@@ -52,28 +52,10 @@ INLINE void store(const Worker *worker, const Lane *lane, const uqsa_series *ser
       batch->noise[base + series->offsets[0] + rows[j]] = worker->probe[series->noise][j];
 }
 
-/* Whether the logarithm of a value in the probe hangs on states below their absolute tolerance. */
-static int is_unresolved(Worker *worker, int l, const uqsa_series *series) {
-  V *probe = worker->probe;
-  const V value = probe[series->columns[0]];
-  int moved = 0;
-  for (int r = 0; r < series->n_reads && series->reads[r] < model->n_states; r++) {
-    V *x = probe + series->reads[r];
-    const double atol = worker->w[model->atol + series->reads[r]][l];
-    const Mask tiny = (*x != 0) & (absolute(*x) * worker->stepper.rtol < 0.01 * atol);
-    *x = pick(tiny, *x + atol, *x);
-    moved |= lanes_where(tiny) != 0;
-  }
-  if (!moved) return 0;
-  if (series->routine >= 0) model->observers[series->routine](probe);
-  const V change = absolute(probe[series->columns[0]] - value);
-  return lanes_where(~(change <= 100 * worker->stepper.rtol * absolute(value))) != 0;
-}
-
 /* Takes the points before `until`, from the last step if `interpolated`, else from the state. */
 static void observe(Worker *worker, int l, double until, int interpolated) {
   Lane *lane = worker->lanes + l;
-  double next_point = INFINITY;
+  double next_point = INFINITY, *earlier = lane->earlier;
   for (int k = 0; k < lane->run->n_series; k++) {
     const uqsa_series *series = lane->run->series + k;
     int64_t first = lane->cursors[k];
@@ -90,13 +72,14 @@ static void observe(Worker *worker, int l, double until, int interpolated) {
         for (int j = 1; j < n; j++) (*cell)[j] = setting(lane, given[j * series->n_given]);
       }
       if (series->routine >= 0) model->observers[series->routine](worker->probe);
+      if (series->log_factor != 0) judge_faint(worker, l, series, earlier + first, n);
       if (series->data) score(lane, series, worker->probe, first, due);
       else store(worker, lane, series, first, n);
-      if (series->log_factor != 0 && !lane->refining && is_unresolved(worker, l, series)) lane->unresolved = 1;
       TANGENT(for (int j = 0; j < n; j++) observe_tangents(worker, l, series, first + j, interpolated));
       first += n;
     }
     lane->cursors[k] = first;
+    earlier += logged_points(series);
     if (series->times[first] < next_point) next_point = series->times[first];
   }
   worker->stepper.next_point[l] = next_point;

@@ -3,6 +3,7 @@
 #include "worker.h"
 
 /* Each part uses those before it. */
+#include "faint.h"
 #include "observe.h"
 #include "roots.h"
 #include "events.h"
@@ -11,7 +12,10 @@
 #include "tolerance.h"
 #ifdef SENSITIVITIES
 #include "tangents.h"
+#include "carrying.h"
 #endif
+#include "pools.h"
+#include "equilibria.h"
 #include "course.h"
 
 int32_t uqsa_abi(void) { return UQSA_ABI; }
@@ -20,8 +24,9 @@ int32_t uqsa_begin(uqsa_batch *batch) {
   const uqsa_plan *plan = batch->plan;
   const int64_t p = plan->n_parameters;
   batch->claimed = 0;
-  batch->linear = malloc(sizeof(double) * (size_t)(batch->n_vectors * p + 1));
-  if (!batch->linear) return 0;
+  batch->linear = malloc(sizeof(double) * (size_t)(batch->n_vectors * p) + sizeof(Equilibria) +
+                         sizeof(int64_t) * (size_t)plan->n_runs);
+  if (!batch->linear || !open_equilibria(batch)) return free(batch->linear), 0;
   for (int64_t v = 0; v < batch->n_vectors; v++)
     for (int64_t k = 0; k < p; k++) {
       const double theta = batch->theta[v * p + k];
@@ -42,17 +47,22 @@ void uqsa_end(uqsa_batch *batch) {
     batch->status[v] = status;
     batch->log_likelihood[v] = status ? -INFINITY : sum;
   }
+  close_equilibria(batch);
   free(batch->linear);
   batch->linear = NULL;
 }
 
 uqsa_worker *uqsa_hire(uqsa_batch *batch) {
-  size_t n_series = 0;
-  for (int64_t r = 0; r < batch->plan->n_runs; r++)
-    if ((size_t)batch->plan->runs[r].n_series > n_series) n_series = (size_t)batch->plan->runs[r].n_series;
+  size_t n_series = 0, n_logged = 0;
+  for (const uqsa_run *run = batch->plan->runs; run < batch->plan->runs + batch->plan->n_runs; run++) {
+    size_t logged = 0;
+    for (int k = 0; k < run->n_series; k++) logged += logged_points(run->series + k);
+    if (logged > n_logged) n_logged = logged;
+    if ((size_t)run->n_series > n_series) n_series = (size_t)run->n_series;
+  }
   const size_t cells = (size_t)model->n_cells, n_events = (size_t)model->n_events;
   char *memory = calloc(1, sizeof(Worker) + sizeof(V) * (2 * cells + 1) +
-                               LANES * (n_series * sizeof(int64_t) + n_events));
+                               LANES * (n_series * sizeof(int64_t) + n_logged * sizeof(double) + n_events));
   if (!memory) return NULL;
   Worker *worker = aligned(memory);
   worker->memory = memory;
@@ -60,10 +70,12 @@ uqsa_worker *uqsa_hire(uqsa_batch *batch) {
   worker->w = (V *)(worker + 1);
   worker->probe = worker->w + cells;
   int64_t *cursors = (int64_t *)(worker->probe + cells);
+  double *earlier = (double *)(cursors + LANES * n_series);
   EACH_LANE(l) {
     worker->lanes[l].job = -1;
     worker->lanes[l].cursors = cursors + (size_t)l * n_series;
-    worker->lanes[l].triggered = (char *)(cursors + LANES * n_series) + (size_t)l * n_events;
+    worker->lanes[l].earlier = earlier + (size_t)l * n_logged;
+    worker->lanes[l].triggered = (char *)(earlier + LANES * n_logged) + (size_t)l * n_events;
   }
   for (int k = 0; k < model->n_constants; k++)
     worker->w[model->constant + k] = worker->probe[model->constant + k] = splat(model->constants[k]);
@@ -106,7 +118,7 @@ static int refill(Worker *worker) {
   EACH_LANE(l) {
     Lane *lane = worker->lanes + l;
     if (worker->busy & LANE(l)) continue;
-    if (lane->job < 0) lane->job = take_job(worker), lane->refining = lane->depth = 0;
+    if (lane->job < 0) lane->job = take_job(worker), forget_attempts(lane);
     if (lane->job < 0) continue;
     load_lane(worker, l);
     starting[l] = -1;
@@ -119,7 +131,7 @@ static int refill(Worker *worker) {
   start_tolerances(worker, starting, refining);
   worker->stale = 1;
   worker->busy |= started;
-  EACH_IN(l, started) arrive(worker, l);
+  EACH_IN(l, started) set_out(worker, l);
   return 1;
 }
 

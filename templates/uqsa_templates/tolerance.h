@@ -11,7 +11,6 @@
 #define MEMORY 1e-4
 #define FLOOR 1e-3
 #define RETRY 1e-4      /* times both, when a failed trajectory is tried again with pivoting */
-#define NOISE 1e-13     /* of the largest state in a family: what is smaller may be rounding error */
 #define UNCHECKED 30.0  /* an error of this many rtol of a state's peak calls for a second attempt */
 
 enum { DEEP = 10, DEEPEST = 270 }; /* decades under both, for states that matter when tiny */
@@ -30,8 +29,12 @@ static void start_tolerances(Worker *worker, Mask starting, Mask refining) {
   V *w = worker->w, least = splat(INFINITY);
   const double atol = worker->batch->atol;
   const V usual = splat(atol > 0 ? 0 : worker->batch->rtol * (stepper->pivoting ? RETRY : 1));
-  V care = usual;
-  EACH_IN(l, lanes_where(refining)) care[l] *= pow(10, -worker->lanes[l].depth);
+  V care = usual, noise_care = usual;
+  EACH_IN(l, lanes_where(refining)) {
+    const Lane *lane = worker->lanes + l;
+    care[l] *= pow(10, -lane->depth);
+    if (lane->digging && lane->depth > DEEP) noise_care[l] = care[l];
+  }
   find_noise(w, 0);
   for (int i = 0; i < model->n_states; i++) {
     const V size = larger(absolute(w[i]), w[model->top + model->families[i]]);
@@ -46,8 +49,8 @@ static void start_tolerances(Worker *worker, Mask starting, Mask refining) {
   for (int i = 0; i < model->n_states; i++) {
     const V size = absolute(w[i]), noise = w[model->top + model->families[i]];
     const V cap = w[model->cap + i] = pick(starting & ~refining, larger(least, noise), w[model->cap + i]);
-    /* A negative cap marks rounding noise, which no care can resolve. */
-    const V fresh = FLOOR * pick(cap < 0, -cap * usual, cap * care);
+    /* A negative cap marks what may be rounding noise, which only faint outputs are worth chasing. */
+    const V fresh = FLOOR * pick(cap < 0, -cap * noise_care, cap * care);
     const V own = pick(size > 0, MEMORY * care * larger(size, noise), fresh);
     w[model->atol + i] = pick(starting, atol < 0 ? own + DBL_MIN : splat(atol), w[model->atol + i]);
     w[model->peak + i] = pick(starting, size, w[model->peak + i]);
@@ -75,6 +78,11 @@ static int tighten_caps(Worker *worker, int l) {
   return loose;
 }
 
+INLINE void forget_attempts(Lane *lane) {
+  lane->refining = lane->depth = lane->fallback = lane->digging = lane->repeated = 0;
+  lane->deepest = DEEPEST;
+}
+
 /* Whether an attempt that ended with `status` calls for another; if so, prepares for that. */
 static int refine(Worker *worker, int l, int status) {
   Lane *lane = worker->lanes + l;
@@ -87,8 +95,17 @@ static int refine(Worker *worker, int l, int status) {
   }
   /* A trace that was lost below zero grows against a wall. */
   if (status == UQSA_STEP_TOO_SMALL && traced) worker->stepper.doubtful[l] = -1;
+  /* Faint outputs may lie under the noise. They are then given up, and the others kept. */
+  if (status && lane->fallback && !worker->stepper.doubtful[l]) {
+    lane->depth = lane->deepest = lane->fallback;
+    lane->fallback = 0;
+    return lane->repeated = 1;
+  }
   if (status && !(status == UQSA_STEP_TOO_SMALL && worker->stepper.doubtful[l])) return 0;
-  const int deepen = (worker->stepper.doubtful[l] || lane->unresolved) && lane->depth < DEEPEST;
+  const int doubtful = worker->stepper.doubtful[l] != 0;
+  const int deepen = doubtful ? lane->depth < DEEPEST : lane->unresolved && lane->depth < lane->deepest;
+  if (deepen) lane->digging = !doubtful, lane->fallback = doubtful ? 0 : lane->depth;
+  if (!deepen && lane->unconfirmed && !lane->repeated) return lane->repeated = 1;
   if (!deepen && (lane->refining || !suspect)) return 0;
   const int loose = !lane->refining && tighten_caps(worker, l);
   if (!loose && !deepen) return 0;

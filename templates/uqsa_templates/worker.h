@@ -10,6 +10,7 @@
 #pragma GCC visibility pop
 
 #define model (&uqsa_model)
+#define NOISE 1e-13 /* of the largest state in a family or a pool: what is smaller may be rounding error */
 
 typedef enum { PREEQUILIBRATING, ON_COURSE, EQUILIBRATING } Phase;
 
@@ -31,7 +32,13 @@ typedef struct {
   Phase phase;
   int refining;     /* this is not the first attempt, which has to guess how large states get */
   int depth;        /* the decades by which the absolute tolerances are tighter than usual */
+  int deepest;      /* the limit on that */
+  int fallback;     /* the depth to go back to if this attempt fails, or 0 if the trajectory then does */
+  int digging;      /* faint outputs called for that depth */
   int unresolved;   /* the logarithm of an output has hung on a state below its tolerance */
+  int unconfirmed;  /* or it was not what the last attempt found */
+  int repeated;     /* an attempt has been made only to confirm the last */
+  double *earlier;  /* the faint values of the last attempt; see faint.h */
   int64_t action;   /* the next to run */
   int64_t *cursors; /* the next point of each series */
   int64_t steps;    /* before the last scheduled action */
@@ -75,6 +82,9 @@ INLINE uint64_t next_random(uint64_t *state) {
   *state = *state * 6364136223846793005u + 1442695040888963407u;
   return *state >> 33;
 }
+
+/* A conserved total stays the `old` one, if rounding in a pool of this size explains the change. */
+INLINE V renewed(V old, V found, V size) { return pick(absolute(found - old) <= NOISE * size, old, found); }
 
 /* The first place in `memory` at which a vector can stand. */
 INLINE void *aligned(void *memory) { return (char *)memory + (-(uintptr_t)memory & (sizeof(V) - 1)); }

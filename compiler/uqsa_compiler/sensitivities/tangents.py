@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from uqsa_compiler.derivatives import gradients, tangents
 from uqsa_compiler.graph import ONE, ZERO, Cell, Graph, Ref
-from uqsa_compiler.kernel import STAGES, Extension, Task, block, observer_tasks, probed
+from uqsa_compiler.kernel import STAGES, Extension, Task, block, observer_tasks, pool_sums, probed
 from uqsa_compiler.layout import Layout
 from uqsa_compiler.schedule import Routine
 from uqsa_compiler.system import System
@@ -91,6 +91,7 @@ def plan_tangents(system: System) -> tuple[Extension, dict[str, list[str]]]:
         "d_initial": dual("initial values", system.initial.values()),
         "d_constraints": dual("algebraic rules", [] if all(system.differential) else constraints),
         "d_volumes": dual("compartments", system.volumes.values()),
+        "d_pools": dual("conservation laws", pool_sums(system)[0]),
         "d_margins": dual("switches", (switch.margin for switch in system.switches)),
     }
     observers = observer_tasks(system)

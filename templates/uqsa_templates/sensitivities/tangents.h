@@ -15,9 +15,13 @@ struct Block {
   V per_theta;    /* turns a tangent into the derivative by theta */
   V shift;
   V *cells;
+  V *totals; /* of the conservation laws */
 };
 
 INLINE int blocks_for(int directions) { return (directions + LANES - 1) / LANES; }
+
+/* A block's cells are followed by the shift of each switch, and then by its totals. */
+INLINE size_t block_stride(void) { return (size_t)(tangents->block_size + model->n_switches + model->n_dependent); }
 
 INLINE V seed_of(const Block *block, uqsa_setting s) {
   return s.parameter < 0 ? splat(0) : (V)((block->parameter == s.parameter) & (Mask)block->seed);
@@ -29,12 +33,15 @@ static int open_tangents(Worker *worker) {
   for (int64_t r = 0; r < plan->n_runs; r++)
     if ((size_t)blocks_for(plan->runs[r].n_directions) > n)
       n = (size_t)blocks_for(plan->runs[r].n_directions);
-  const size_t cells = (size_t)(tangents->block_size + model->n_switches);
+  const size_t cells = block_stride();
   const size_t bytes = LANES * n * (sizeof(Block) + cells * sizeof(V)), events = (size_t)model->n_events;
   worker->tangent_memory = calloc(1, bytes + sizeof(V) + LANES * events * sizeof(int));
   if (!worker->tangent_memory) return 0;
   Block *blocks = aligned(worker->tangent_memory);
-  for (size_t b = 0; b < LANES * n; b++) blocks[b].cells = (V *)(blocks + LANES * n) + b * cells;
+  for (size_t b = 0; b < LANES * n; b++) {
+    blocks[b].cells = (V *)(blocks + LANES * n) + b * cells;
+    blocks[b].totals = blocks[b].cells + tangents->block_size + model->n_switches;
+  }
   EACH_LANE(l) {
     worker->lanes[l].blocks = blocks + (size_t)l * n;
     worker->lanes[l].causes = (int *)((char *)blocks + bytes) + (size_t)l * events;
@@ -72,7 +79,7 @@ static void start_tangents(Worker *worker, int l) {
       block->per_theta[j] = base != 0 ? log(base) : 1 / linear;
     }
     block->shift = splat(0);
-    memset(block->cells, 0, sizeof(V) * (size_t)tangents->block_size);
+    memset(block->cells, 0, sizeof(V) * block_stride());
     for (int k = 0; k < run->n_settings; k++)
       block->cells[run->settings[k].target] = seed_of(block, run->settings[k].amount);
     const V *initial = run_dual(worker, l, &tangents->initial, block);
@@ -202,8 +209,7 @@ static void shift_tangents(Worker *worker, int l, const void *shifts, size_t str
 }
 
 static void shift_to_switch(Worker *worker, int l, int j) {
-  const size_t stride = (size_t)(tangents->block_size + model->n_switches);
-  shift_tangents(worker, l, worker->lanes[l].blocks[0].cells + tangents->block_size + j, stride);
+  shift_tangents(worker, l, worker->lanes[l].blocks[0].cells + tangents->block_size + j, block_stride());
 }
 
 /* At a root, turns the outdated modes one by one, each at its own moved instant. */

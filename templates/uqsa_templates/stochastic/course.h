@@ -114,6 +114,8 @@ static void arrive(Worker *worker, int l) {
   w[network->next_firing][l] = NAN;
 }
 
+static void set_out(Worker *worker, int l) { arrive(worker, l); }
+
 /* Ends, or goes on from a stop, in a lane for which a round of firings has left something to do. */
 static void attend(Worker *worker, int l, double since) {
   V *w = worker->w;
