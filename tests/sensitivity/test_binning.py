@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import norm, qmc
 
 import closed_forms as exact
 import uqsa
@@ -140,3 +141,12 @@ def test_ties_and_copies_do_not_pass_for_a_smooth_curve():
     y = x[:, 0] + rng.normal(0, np.sqrt(1.25 / 4), 4000)
     for rows in (np.argsort(y), np.repeat(np.arange(4000), 3)):
         assert uqsa.binned_sobol(x[rows], y[rows]).first.iloc[0, 0] == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.parametrize("sequence", [qmc.Sobol, qmc.Halton])
+def test_the_pattern_of_a_quasi_random_sample_does_not_pass_for_a_smooth_curve(sequence):
+    for seed in range(4):
+        x = norm.ppf(sequence(5, rng=seed).random(4096))
+        for i in range(5):
+            found = uqsa.binned_sobol(x, x[:, [i]] + 0.5 * np.delete(x, i, axis=1)).first
+            assert_allclose(found.iloc[i], 0.8, atol=0.02)

@@ -12,6 +12,7 @@ from uqsa.sensitivity.values import Indexes
 OUTERMOST = 6  # draws at each end of an input's range, whose noise cannot be told from the curve
 _NEAR = 30  # draws at each end that stand in for them
 _LEAST_DRAWS = 400  # among fewer, the slope between neighbours hides the noise everywhere
+_GAPS = (1, 2, 3, 4)  # in a quasi-random sample, next neighbours can be alike in other inputs too
 _CAUTION = 2  # for normal noise, the squared zigzags are 0.78 of the variance
 
 
@@ -26,7 +27,12 @@ def least_share(y: Array) -> Array:
     if len(y) < _LEAST_DRAWS:
         return np.full(y.shape[1], -np.inf)
     y = y - y.mean(axis=0)
-    before, own, after = y[:-2], y[1:-1], y[2:]
+    unexplained = np.max([_unexplained(y, gap) for gap in _GAPS], axis=0)
+    return np.asarray(1 - _CAUTION * unexplained / (y**2).sum(axis=0))
+
+
+def _unexplained(y: Array, gap: int) -> Array:
+    before, own, after = y[: -2 * gap], y[gap:-gap], y[2 * gap :]
     middle = own.clip(np.minimum(before, after), np.maximum(before, after))
     zigzags = (own - middle) ** 2
     unexplained = zigzags.sum(axis=0)
@@ -34,4 +40,4 @@ def least_share(y: Array) -> Array:
         sizes = (own[inwards][:_NEAR] ** 2 + middle[inwards][:_NEAR] ** 2) / 2
         relative = (zigzags[inwards][:_NEAR] / (sizes + 1e-12)).mean(axis=0)
         unexplained += relative * (y[inwards][:OUTERMOST] ** 2).sum(axis=0)
-    return np.asarray(1 - _CAUTION * unexplained / (y**2).sum(axis=0))
+    return np.asarray(unexplained)
