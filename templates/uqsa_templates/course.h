@@ -53,6 +53,8 @@ static void finish(Worker *worker, int l, int status) {
   worker->stepper.next_point[l] = INFINITY;
   if (refine(worker, l, status)) {
     lane->patience = 3.0 * (double)steps + 500;
+    /* An attempt that is then given up must have had the steps to rise through all its decades. */
+    if (lane->fallback) lane->patience += 10 * lane->depth * pow(worker->batch->rtol, -0.2);
     return;
   }
   if (!status && !isfinite(deviance)) status = UQSA_OUTPUT_NOT_FINITE;

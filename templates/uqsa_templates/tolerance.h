@@ -104,7 +104,7 @@ static int refine(Worker *worker, int l, int status) {
   if (status && !(status == UQSA_STEP_TOO_SMALL && worker->stepper.doubtful[l])) return 0;
   const int doubtful = worker->stepper.doubtful[l] != 0;
   const int deepen = doubtful ? lane->depth < DEEPEST : lane->unresolved && lane->depth < lane->deepest;
-  if (deepen) lane->digging = !doubtful, lane->fallback = doubtful ? 0 : lane->depth;
+  if (deepen) lane->digging |= lane->unresolved, lane->fallback = doubtful ? 0 : lane->depth;
   if (!deepen && lane->unconfirmed && !lane->repeated) return lane->repeated = 1;
   if (!deepen && (lane->refining || !suspect)) return 0;
   const int loose = !lane->refining && tighten_caps(worker, l);

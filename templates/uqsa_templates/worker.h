@@ -34,7 +34,7 @@ typedef struct {
   int depth;        /* the decades by which the absolute tolerances are tighter than usual */
   int deepest;      /* the limit on that */
   int fallback;     /* the depth to go back to if this attempt fails, or 0 if the trajectory then does */
-  int digging;      /* faint outputs called for that depth */
+  int digging;      /* faint outputs have called for more depth */
   int unresolved;   /* the logarithm of an output has hung on a state below its tolerance */
   int unconfirmed;  /* or it was not what the last attempt found */
   int repeated;     /* an attempt has been made only to confirm the last */

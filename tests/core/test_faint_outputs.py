@@ -74,3 +74,12 @@ def test_a_rare_form_in_a_large_pool_is_right_or_fails(order):
     assert kept[exact > 1e-12].all()
     assert kept.all() or order != "ABCD"
     assert (np.isfinite(scores) == kept.all(axis=1)).all()
+
+
+def test_faint_outputs_of_a_large_network_are_not_given_up(data):
+    # Some are products of many small species, and lie 200 decades down.
+    model = uqsa.compile(data / "petab-problems" / "Laske_PLOSComputBiol2019")
+    theta = model.prior.sample(100, seed=1)[[0, 33, 43, 63]]
+    assert_allclose(
+        model.log_likelihood(theta), model.log_likelihood(theta, atol=1e-250), rtol=1e-5
+    )
