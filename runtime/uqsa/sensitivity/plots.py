@@ -93,6 +93,7 @@ def label_values(axes: Axes, columns: pd.Index) -> None:
         at = np.arange(len(columns))
         axes.set_xlabel(", ".join(map(str, names.names)) if shorter else "value")
     at = at[:: -(-len(at) // 30)]
+    at = at[np.diff(at, append=2 * len(columns)) >= len(columns) / 60]  # others would overlap
     texts = [_text(name) for name in names[at]]
     stacked = [text.replace(", ", "\n") for text in texts]
     longest = max(len(line) for text in stacked for line in text.split("\n"))
