@@ -35,6 +35,20 @@ def test_more_modes_than_the_search_finds(size):
     assert posterior.log_evidence == pytest.approx(exact, abs=0.05)
 
 
+@pytest.mark.parametrize("spread", [1.2, 1.5])
+def test_a_funnel_has_more_mass_than_its_tip_shows(spread):
+    def two_modes(x):
+        funnel = normal(x[:, 1:], 2, 0.1 * np.exp(x[:, :1] / 2)).sum(axis=1)
+        return normal(x[:, 0], 0, spread) + np.logaddexp(funnel, normal(x[:, 1:], -2, 0.1).sum(1))
+
+    prior = Prior({f"x{i}": stats.norm(0, 3) for i in range(12)})
+    posterior = uqsa.sample(two_modes, prior, hints=[[0] + [2] * 11, [0] + [-2] * 11], seed=1)
+    assert posterior.converged
+    assert (posterior.draws[..., 1] > 0).mean() == pytest.approx(0.5, abs=0.05)
+    exact = np.log(2) + normal(0, 0, np.hypot(3, spread)) + 11 * normal(2, 0, np.hypot(3, 0.1))
+    assert posterior.log_evidence == pytest.approx(exact, abs=0.06)
+
+
 def test_a_short_sampling_phase_is_not_replaced_by_the_warm_up(monkeypatch):
     advance = Run.advance
 
@@ -46,6 +60,13 @@ def test_a_short_sampling_phase_is_not_replaced_by_the_warm_up(monkeypatch):
     monkeypatch.setattr(Run, "advance", after_a_long_warm_up)
     posterior = uqsa.sample(lambda x: normal(x[:, 0], 2, 1), Prior({"a": stats.norm()}), seed=1)
     assert posterior.draws.mean() == pytest.approx(1, abs=0.05)
+
+
+def test_a_high_ess_does_not_send_good_chains_back_to_warm_up():
+    prior = Prior({"a": stats.norm()})
+    posterior = uqsa.sample(lambda x: normal(x[:, 0], 2, 1), prior, ess=20_000, max_time=60, seed=1)
+    assert posterior.converged and posterior.diagnostics.least_ess >= 20_000
+    assert posterior.statistics["warm_up"] < 400
 
 
 @pytest.mark.parametrize("width", [0.3, 0.01])

@@ -5,11 +5,15 @@ are found by optimisation: with the prior shifted at random, the mode slides alo
 maximum likelihood, Oliver et al. 1996). These anchors are starts, proposals and a final check.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from uqsa import ranks
+from uqsa.inference.chains import Chains, Trace
+from uqsa.inference.evidence import bridged
+from uqsa.inference.kernels import RandomWalk
 from uqsa.inference.mixture import Mixture, log_sum
 from uqsa.optimise.descent import descend
 from uqsa.optimise.search import Modes
@@ -19,6 +23,7 @@ from uqsa.parameters import Array
 MINOR_SHARE = 0.02  # of the mass, in one mode
 _REAL_MASS = 0.03  # in all that was left out
 _CROWD = 5  # modes
+_EXPLORED = 2  # peaks, at most
 
 
 @dataclass
@@ -34,6 +39,14 @@ class Basins:
     def about(cls, modes: Modes, target: Target, rng: np.random.Generator) -> "Basins":
         roots = _roots(modes.curvature, target)
         mass = np.linalg.slogdet(roots)[1] - modes.cost
+        # A peak that is higher than the heaviest but light may be the tip of a cusp or a funnel.
+        light = mass < mass.max() + np.log(MINOR_SHARE)
+        modes = replace(modes, u=modes.u.copy(), cost=modes.cost.copy())
+        for i in np.flatnonzero(light & (modes.cost < modes.cost[mass.argmax()]))[:_EXPLORED]:
+            body, weight = _explored(modes.u[i], roots[i], target, rng)
+            if weight > mass[i] + 1:
+                modes.u[i], roots[i], mass[i] = body.means[0], body.roots[0], weight
+                modes.cost[i] = np.linalg.slogdet(roots[i])[1] - weight
         order = np.argsort(-mass, kind="stable")
         # The approximation's error grows with the dimension.
         order = order[mass[order] > mass.max() - 8 - target.size / 4]
@@ -132,6 +145,29 @@ def _roots(curvatures: Array, target: Target) -> Array:
     sizes, axes = np.linalg.eigh(curvatures * np.outer(target.spread, target.spread))
     covariances = (axes / np.clip(sizes, 0.5, 1e13)[:, None]) @ axes.mT
     return np.asarray(target.spread[:, None] * np.linalg.cholesky(covariances))
+
+
+def _explored(
+    peak: Array, root: Array, target: Target, rng: np.random.Generator
+) -> tuple[Mixture, float]:
+    """Where random walks from a peak spread to, and the log-mass there, in Laplace's units."""
+    chains, one = Chains.at(np.tile(peak, (1, 32, 1)), target), np.ones(1)
+    kernel = RandomWalk.start((root @ root.T)[None], chains.u)
+    for _ in range(10):
+        kernel.forget(chains)
+        trace = Trace.empty(40, 32, target.size)
+        for _ in range(20 + 5 * target.size):
+            kernel.log_step += (kernel.step(chains, target, one, rng).mean() - 0.25) / 2
+            kernel.observe(chains)
+            trace.add(chains)
+        kernel.refit(chains, pooled=True)
+        if ranks.past(target.deadline):
+            break
+    u, heights = np.concatenate(list(trace.u)), trace.parts.sum(axis=-1).ravel()
+    body = Mixture.about(u)
+    x = body.sample(len(u), rng)
+    weight = bridged(heights - body.logpdf(u), target.log_density(x) - body.logpdf(x))
+    return body, -np.inf if weight is None else weight - target.size / 2 * np.log(2 * np.pi)
 
 
 def _allotted(shares: Array, count: int) -> NDArray[np.intp]:

@@ -254,7 +254,9 @@ class Run:
             self.missed = self.basins.left_out(self.trace.pooled(8000), target, rng)
             self.finished = not (self.basins.matters(self.missed) and self._temper(target))
         elif (
-            shortfall > 2.5 and seen > 2 * self.expected and found.least_ess < self.settings.ess * 4
+            found.shortfall(ESS) > 2.5  # a high aim is no sign of slow chains
+            and seen > 2 * self.expected
+            and found.least_ess < self.settings.ess * 4
         ):
             self._adapt(target, rng)  # these draws become warm-up, and the moves learn from them
         else:
