@@ -8,7 +8,12 @@ from numpy.testing import assert_allclose
 
 import uqsa
 from mpi_jobs import hinged, normal_prior
+from uqsa.inference.chains import Chains, Trace
 from uqsa.inference.flow import Flow, Layer, _masks
+from uqsa.inference.guided import Guide
+from uqsa.inference.mixture import Mixture
+from uqsa.optimise.likelihood import Likelihood
+from uqsa.optimise.target import Target
 
 
 def bent(rng, n):
@@ -32,8 +37,8 @@ def log_q(flow, u):
 
 def test_backward_undoes_forward_and_the_volume_is_the_jacobians():
     rng = np.random.default_rng(1)
-    u, _ = bent(rng, 500)
-    flow = Flow.about(u, np.ones(5), rng).trained(u, 150, rng)
+    u, heights = bent(rng, 500)
+    flow = Flow.about(u, np.ones(5), rng).trained(u, heights, heights, 150, rng)
     z, volume = flow.forward(u[:20])
     back, same = flow.backward(z)
     assert_allclose(back, u[:20], atol=1e-10)
@@ -63,14 +68,14 @@ def test_the_gradients_are_those_of_differences():
         array += step
 
 
-def test_known_densities_teach_more_than_the_draws_alone():
+def test_few_draws_and_exact_densities_teach_the_bend():
     rng = np.random.default_rng(3)
     (u, _), (unseen, truth) = bent(rng, 400), bent(rng, 4000)
-    flow = first = Flow.about(u, np.ones(5), rng).trained(u, 300, rng)
-    for _ in range(5):
+    flow = first = Flow.about(u, np.ones(5), rng)
+    for _ in range(7):
         x = np.vstack([u, flow.backward(rng.standard_normal(u.shape))[0]])
         source = np.logaddexp(height(x), log_q(flow, x)) - np.log(2)
-        flow = flow.trained(x, 300, rng, (height(x), source))
+        flow = flow.trained(x, height(x), source, 300, rng)
     before, after = (np.median(np.abs(truth - log_q(f, unseen))) for f in (first, flow))
     assert after < min(before / 2, 0.2)
 
@@ -107,3 +112,15 @@ def test_a_run_with_a_flow_is_right_and_resumes(tmp_path, monkeypatch):
 def sparing_save():
     turns = itertools.count()
     return lambda checkpoint, state: next(turns) % 5 or checkpoint.save(state)
+
+
+def test_a_guide_never_simulates_far_beyond_the_prior():
+    rng, seen = np.random.default_rng(4), []
+    target = Target(Likelihood(lambda x: seen.append(x) or np.zeros(len(x)), normal_prior()))
+    chains, trace = Chains.at(rng.normal(0, 3, (1, 200, 2)), target), Trace.empty(2, 200, 2)
+    trace.add(chains)
+    wild = Guide(Mixture(np.ones(1), np.zeros((1, 2)), 30 * np.eye(2)[None]))
+    wild.calibrate(trace)
+    wild.leap(3, chains, target, rng)
+    wild.glide(np.ones((200, 1)), chains, target, rng)
+    assert len(seen) == 3 and np.abs(np.vstack(seen)).max() < 20

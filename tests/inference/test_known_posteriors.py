@@ -122,9 +122,10 @@ def test_a_wrong_guide_leaves_exact_draws_exact(move):
     rng = np.random.default_rng(1)
     target = Target(Likelihood(lambda x: np.zeros(len(x)), Prior({n: stats.norm() for n in "abc"})))
     other = 0.7 * rng.normal(size=(1600, 3))
-    other[..., 1] += other[..., 0] ** 2 - 0.5
     halves = Mixture(np.array([0.3, 0.7]), np.eye(3)[:2], np.array([np.eye(3), 0.6 * np.eye(3)]))
-    flow = Flow.about(other, np.ones(3), rng).trained(other, 100, rng)
+    heights = stats.norm.logpdf(other, scale=0.7).sum(axis=1)
+    other[..., 1] += other[..., 0] ** 2 - 0.5
+    flow = Flow.about(other, np.ones(3), rng).trained(other, heights, heights, 100, rng)
     guide = Guide(halves, flow, usual_weight=-2, floor=-5)
     chains, moved = Chains.at(rng.normal(size=(1, 20_000, 3)), target), []
     for _ in range(15):

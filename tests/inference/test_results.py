@@ -144,6 +144,9 @@ def test_an_interrupted_run_ends_with_the_same_draws(tmp_path, monkeypatch, opti
     for message, call in {
         "another likelihood": lambda: uqsa.sample(known.planted, known.prior, out=out, **options),
         "other settings": lambda: uqsa.sample(known.log_likelihood, known.prior, out=out, chains=5),
+        "other hints": lambda: uqsa.sample(
+            known.log_likelihood, known.prior, out=out, hints=known.prior.sample(1, 0), **options
+        ),
         "the seed 1": lambda: uqsa.sample(
             known.log_likelihood, known.prior, out=out, seed=2, **options
         ),

@@ -159,18 +159,13 @@ class Flow:
         return self.centre + z @ self.root, volume
 
     def trained(
-        self,
-        u: Array,
-        steps: int,
-        rng: np.random.Generator,
-        heights: tuple[Array, Array] | None = None,
+        self, u: Array, log_target: Array, log_source: Array, steps: int, rng: np.random.Generator
     ) -> Flow:
         """A flow that takes the target closer to a standard normal, by Adam (Kingma and Ba 2015).
 
-        By default u are draws of the target, whose likelihood under the flow's density q is
-        maximised. That leaves the error of the sample. `heights` are the normalised log-densities
-        at u of the target and of the source that u came from. Then each point pulls by
-        (target - q) / source, which vanishes where q is right, so few points tell a great deal.
+        The points u come from a source, and both densities are normalised. Each point pulls by
+        (target - q) / source, which vanishes where the flow's own density q is right. The
+        likelihood of draws alone would teach it the paths of the chains by heart.
         """
         single: type = np.float32  # twice as quick, and any flow is a valid one
         layers = [layer.as_type(single) for layer in self.layers]
@@ -182,11 +177,8 @@ class Flow:
         for step in range(1, steps + 1):
             rows = rng.integers(len(x), size=_BATCH)
             z, volume, pullbacks = _through(layers, x[rows])
-            pull = np.ones(_BATCH)
-            if heights is not None:
-                log_target, log_source = (height[rows] for height in heights)
-                log_q = constant + volume - np.vecdot(z, z) / 2
-                pull = _pull(log_target - log_source, log_q - log_source)
+            log_q = constant + volume - np.vecdot(z, z) / 2
+            pull = _pull(log_target[rows] - log_source[rows], log_q - log_source[rows])
             pull = (pull / _BATCH).astype(single)
             gradients, by_z = [], -z * pull[:, None]
             for pullback in reversed(pullbacks):

@@ -27,7 +27,7 @@ class Guide:
     mixture: Mixture
     flow: Flow | None = None
     usual_weight: float = np.inf  # the median of log π/q among the draws that q was fitted to
-    floor: float = -np.inf  # of the log-prior, for leaps: far beyond it simulations may crawl
+    floor: float = -np.inf  # of the log-prior: far below it, a simulation may take minutes
 
     @classmethod
     def fit(cls, draws: Array, effective: float, flow: Flow | None = None) -> "Guide":
@@ -50,6 +50,10 @@ class Guide:
     def _caution(self, log_weights: Array) -> Array:
         """The chance of a short step: high where q is much too low, as long ones then all fail."""
         return np.asarray(0.1 + 0.8 * expit(2 * (log_weights - self.usual_weight - 3)))
+
+    def _holds(self, parts: Array) -> Mask:
+        """Whether states may move: what these moves cannot reach, they must not leave."""
+        return parts[:, 0] > self.floor
 
     def _forward(self, u: Array) -> tuple[Array, Array | float]:
         return self.flow.forward(u) if self.flow else (u, 0.0)
@@ -90,11 +94,12 @@ class Guide:
         sizes = np.where(short[:, None], 0.5 * 0.12 ** lots[1][:, None], sizes)
         moved = np.sqrt(1 - sizes**2) * whitened[pick] + sizes * noise
         u, log_q = self._backward(q.means[pick[1]] + np.vecdot(q.roots[pick[1]], moved[:, None]))
-        proposed = Chains.at(u[None], target)
+        proposed = Chains.at(u[None], target, floor=self.floor)
         there = proposed.parts[0].sum(axis=-1) - log_q
         back = self._caution(there)
         choice = np.log(np.where(short, back / caution, (1 - back) / (1 - caution)))
-        moved_on = cold.accept(proposed, (there - weight + choice)[None], rng)
+        gain = np.where(self._holds(cold.parts[0]), there - weight + choice, -np.inf)
+        moved_on = cold.accept(proposed, gain[None], rng)
         return moved_on if short.all() else moved_on[:, ~short]
 
     def leap(self, count: int, chains: Chains, target: Target, rng: np.random.Generator) -> Mask:
@@ -104,8 +109,7 @@ class Guide:
         proposed = Chains.at(points.reshape(count, *u.shape), target, floor=self.floor)
         weights = proposed.parts.sum(axis=-1) - log_q.reshape(count, -1)
         hurdles = weights + rng.standard_exponential(weights.shape)
-        # What no leap can reach, none may leave.
-        current = np.where(parts[:, 0] > self.floor, parts.sum(axis=-1) - self.logpdf(u), np.inf)
+        current = np.where(self._holds(parts), parts.sum(axis=-1) - self.logpdf(u), np.inf)
         moved = np.empty(weights.shape, bool)
         for i in range(count):
             np.copyto(current, weights[i], where=np.greater(hurdles[i], current, out=moved[i]))
@@ -119,10 +123,9 @@ def straighten(
     flow: Flow | None, draws: Array, parts: Array, target: Target, rng: np.random.Generator
 ) -> Flow:
     """Trains a flow, or a new one, on draws (chain, draw, p) and on its own proposals."""
-    u, heights, p = _parted(draws)[0], _parted(parts)[0].sum(axis=1), target.size
+    u, heights, p = np.vstack(_parted(draws)), np.vstack(_parted(parts)).sum(axis=1), target.size
     count, steps = min(len(u), 200 * p), int(np.clip(30 * p, 300, 1000))
-    if flow is None:
-        flow = Flow.about(u, target.spread, rng).trained(u, steps // 2, rng)
+    flow = flow or Flow.about(u, target.spread, rng)
     for _ in range(_ROUNDS):
         guide, rows = Guide.along(flow), rng.permutation(len(u))[:count]
         fresh, log_q = guide.sample(count, rng)
@@ -133,7 +136,7 @@ def straighten(
             break
         log_target -= constant
         log_source = np.logaddexp(log_target, log_q) - np.log(2)
-        flow = flow.trained(np.vstack([u[rows], fresh]), steps, rng, (log_target, log_source))
+        flow = flow.trained(np.vstack([u[rows], fresh]), log_target, log_source, steps, rng)
     return flow
 
 

@@ -117,7 +117,8 @@ def sample(
     solver = {"rtol": rtol, "atol": atol, "max_steps": max_steps}
     function = likelihood_of(model, prior, likelihood, threads=threads, **solver)
     with driving():
-        job = Job(function, settings, max_time, out, seed)
+        given = None if hints is None else np.array(hints, float, ndmin=2)
+        job = Job(function, settings, max_time, out, seed, {"other hints": given})
         if job.state.run is None:
             job.search_and_start(hints)
         posterior = job.sampled()
