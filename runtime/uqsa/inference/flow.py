@@ -201,7 +201,7 @@ def _pull(log_target: Array, log_q: Array) -> Array:
 
     The target's slight excess keeps q from leaking to where there are no points.
     """
-    urgency = 1.03 + 0.3 * np.clip(log_target - log_q - 1, 0, 6)
+    urgency = 1.03 + 0.3 * np.clip(log_target - log_q - 1, 0, 12)
     return np.asarray(urgency * np.exp(log_target) - np.exp(np.minimum(log_q, 1.5)))
 
 

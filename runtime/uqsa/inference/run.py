@@ -21,6 +21,7 @@ from uqsa.parameters import Array
 
 _BLOCK = 10  # sweeps
 _FIRST_EPOCH = 40
+_LEAST_SWEEPS = 400  # of sampling
 _GROWTH = 1.5
 _FLOW_GROWTH = 1.2  # a flow gains more from another lesson than from a longer one
 _CAPACITY = 32_000  # draws of all chains
@@ -173,22 +174,28 @@ class Run:
         effective = effective_size(series)
         within = effective_size(series - series.mean(axis=-1, keepdims=True))
         self.separated = bool(effective.min() < 2 * len(u) and within.min() > 25 * len(u))
-        if self.separated and self.epochs >= 5 and self._temper(target):
+        retrying = self.sampling and self._follows_flow
+        if self.separated and self.epochs >= 5 and not retrying and self._temper(target):
             return
         wanted = max(15 * self.settings.chains, 15 * target.size, 4 * len(u))
-        ready = self.epochs >= 3 and effective.min() > wanted
+        ready = retrying or (self.epochs >= 3 and effective.min() > wanted)
         if not (ready or self.sampling):
             self.kernel.refit(self.chains, pooled=self.basins.single)
             self.ladder.refit()
         self.expected = int(120 * len(u) * self.trace.seen / effective.min())
-        if self._needs_flow(target):
+        for _ in range(2 if retrying else self._needs_flow(target)):
             self.flow = straighten(self.flow, u, self.trace.parts[kept], target, rng)
-        if self.flow and self.basins.single:
+        if self.flow and self._follows_flow:
             self.guide = Guide.along(self.flow)
         else:
             self.guide = Guide.fit(u, float(np.median(effective)), self.flow)
         self.guide.calibrate(self.trace)
         self._begin_epoch(target, sampling=bool(ready))
+
+    @property
+    def _follows_flow(self) -> bool:
+        """If so, slow chains have met an arm that the flow does not know, and it should learn."""
+        return self.flow is not None and self.basins.single
 
     def _needs_flow(self, target: Target) -> bool:
         enough = 0.6 if self.guide.flow else 0.15
@@ -221,11 +228,13 @@ class Run:
 
     def _begin_epoch(self, target: Target, sampling: bool) -> None:
         self.warm_up += self.trace.seen
-        self.due = (
-            max(400, self.expected // 2)
-            if sampling
-            else max(int(self.trace.seen * (_FLOW_GROWTH if self.flow else _GROWTH)), _FIRST_EPOCH)
-        )
+        if not sampling:
+            growth = _FLOW_GROWTH if self.flow else _GROWTH
+            self.due = max(int(self.trace.seen * growth), _FIRST_EPOCH)
+        elif self._follows_flow:
+            self.due = max(_LEAST_SWEEPS, min(self.expected // 2, int(self.trace.seen * _GROWTH)))
+        else:
+            self.due = max(_LEAST_SWEEPS, self.expected // 2)
         self.sampling, self.moves, self.earlier = (
             sampling,
             {},
@@ -255,7 +264,7 @@ class Run:
             self.finished = not (self.basins.matters(self.missed) and self._temper(target))
         elif (
             found.shortfall(ESS) > 2.5  # a high aim is no sign of slow chains
-            and seen > 2 * self.expected
+            and (seen > 2 * self.expected or self._follows_flow)
             and found.least_ess < self.settings.ess * 4
         ):
             self._adapt(target, rng)  # these draws become warm-up, and the moves learn from them
