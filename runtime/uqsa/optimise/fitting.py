@@ -26,6 +26,7 @@ from uqsa.progress import progress
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_THOROUGH_STARTS = 1000
 _OBJECTIVES = ("posterior", "likelihood")
 
 
@@ -146,7 +147,8 @@ def fit(
         )
         if objective == "posterior" and target.likelihood.model:
             refuse_recount(target.likelihood.model)
-        search, first = Search.empty(target.size), target.first_points()
+        search = Search.empty(target.size, thorough=(starts or 0) >= _THOROUGH_STARTS)
+        first = target.first_points()
         target.deadline = deadline
         with progress("searching", starts, "starts") as show:
             while not search.complete(starts) and not (search.made and ranks.past(deadline)):

@@ -22,6 +22,8 @@ _FIRST_GENERATION = 32
 _GIVEN = 16  # of those, the most that are not drawn from the prior
 _FRESH, _VARIED, _DRAGGED_BY_ONE, _DRAGGED_BY_MANY = 4, 9, 11, 8
 _BROOD = _FRESH + _VARIED + _DRAGGED_BY_ONE + _DRAGGED_BY_MANY
+_QUICK_GENERATION = 16
+_FRESH_STARTS = 176  # how long a quick search that stalls begins afresh
 _DRAG_ITERATIONS = 14
 _STIFFNESS = 1e4  # of the spring on one parameter, against the prior's 1
 _SCREENED = 4  # prior draws per start
@@ -39,13 +41,19 @@ class Search:
     finished: NDArray[np.bool_]
     drags: NDArray[np.int64]  # how often each has been dragged by one parameter
     patience: int  # starts without improvement after which it ends
+    thorough: bool = False  # whether it drags, which finds rarer modes and takes much longer
 
     @classmethod
     def empty(cls, size: int, thorough: bool = False) -> "Search":
         """A thorough one goes before sampling, whose own cost grows with the square of the size."""
         patience = np.clip(size * max(8, 1.4 * size * thorough), 64, 1100 if thorough else 400)
         return cls(
-            np.empty((0, size)), np.empty(0), np.empty(0, bool), np.empty(0, int), int(patience)
+            np.empty((0, size)),
+            np.empty(0),
+            np.empty(0, bool),
+            np.empty(0, int),
+            int(patience),
+            thorough,
         )
 
     @property
@@ -91,7 +99,9 @@ class Search:
         """Runs one generation, in groups that ranks own. The points `first` join the first one."""
         rng = np.random.default_rng([seed, 0, self.made])
         with target.likelihood.loosened():
-            if np.isfinite(self.best):
+            if np.isfinite(self.best) and not self.thorough:
+                new = _undragged(self._variations(target, rng))
+            elif np.isfinite(self.best):
                 # News gets rarer, and a larger batch leaves fewer cores waiting at its end.
                 left = self.planned(starts) - self.made
                 broods = int(np.clip(min(self.made // 4, left) // _BROOD, 1, 4))
@@ -142,13 +152,23 @@ class Search:
                 firsts[-1] = min(firsts[-1], i)
         return np.array(firsts)
 
+    def _parents(self, distinct: NDArray[np.intp], count: int, rng: np.random.Generator) -> Array:
+        return self.ends[distinct[(rng.geometric(0.25, count) - 1) % len(distinct)]]
+
+    def _variations(self, target: Target, rng: np.random.Generator) -> Array:
+        distinct, count = self._distinct(), _QUICK_GENERATION
+        parents, others = (self._parents(distinct, count, rng) for _ in range(2))
+        if 0 <= self.made - self.hits[0] - self.patience // 4 < _FRESH_STARTS:
+            # Variations have stopped paying, perhaps as all the optima so far share one mistake.
+            fresh = _from_middle(target, 3 * count // 4, rng)
+        else:
+            fresh = _from_prior(target, 1 if len(distinct) > 4 else count // 2, rng)
+        return np.vstack([_varied(target, parents, others, rng)[: count - len(fresh)], fresh])
+
     def _offspring(self, target: Target, rng: np.random.Generator) -> Array:
         """(3, n, p): new starts, and the ways and stiffness by which each is first dragged."""
         distinct, p = self._distinct(), target.size
-
-        def parents(count: int) -> Array:
-            return self.ends[distinct[(rng.geometric(0.25, count) - 1) % len(distinct)]]
-
+        parents = partial(self._parents, distinct, rng=rng)
         # In a round, each parameter is dragged up and down. Better optima get more rounds.
         self.drags, chosen, turns = self.drags.copy(), [], []
         for _ in range(_DRAGGED_BY_ONE):
