@@ -131,7 +131,10 @@ class Prior(Result):
         return all(isinstance(f, Marginals) or len(f.names) == 1 for f in self.factors)
 
     def logpdf(self, theta: ArrayLike) -> Any:
-        """A float for θ of shape (p,), else an array with its leading axes; -inf out of bounds."""
+        """A float for θ of shape (p,), else an array with its leading axes; -inf out of bounds.
+
+        A mapping or DataFrame goes by its names.
+        """
         x, shape = self._rows(theta)
         total = np.zeros(len(x))
         with np.errstate(all="ignore"):
@@ -160,7 +163,8 @@ class Prior(Result):
         """
         if not (tilted := np.flatnonzero(self._tilt)).size:
             return self.logpdf(theta)
-        x, tilt = np.asarray(theta, dtype=float), self._tilt[tilted]
+        (rows, shape), tilt = self._rows(theta), self._tilt[tilted]
+        x = rows.reshape(*shape, len(self.names))
         with np.errstate(invalid="ignore"):
             jacobian = (x[..., tilted] * tilt + np.log(tilt)).sum(axis=-1)
             return np.fmax(self.logpdf(x) - jacobian, -np.inf)
@@ -299,7 +303,17 @@ class Prior(Result):
                 raise UqsaError(f"{name!r} is not a free parameter{suggestion(name, self.names)}")
         return [self.names.index(name) for name in names]
 
+    def _by_name(self, values: Any) -> Array:
+        """θ from a mapping, a Series or a DataFrame, as a `Model` takes one."""
+        given = dict(values.items())
+        self.positions(given)
+        for name in (name for name in self.names if name not in given):
+            raise UqsaError(f"θ has no value for {name!r}")
+        return np.stack(np.broadcast_arrays(*(given[name] for name in self.names)), axis=-1)
+
     def _rows(self, theta: ArrayLike) -> tuple[Array, tuple[int, ...]]:
+        if any(isinstance(label, str) for label in getattr(theta, "keys", tuple)()):
+            theta = self._by_name(theta)
         x = np.asarray(theta, dtype=float)
         if x.shape[-1:] != (len(self.names),):
             raise UqsaError(

@@ -2,6 +2,7 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
@@ -126,3 +127,13 @@ def test_the_plot_shows_each_density():
     assert declared(default_marginal(1.0), "log10").plot().axes[0].get_xlabel() == "log10 k"
     with pytest.raises(UqsaError, match="did you mean 'rate'"):
         prior.plot(parameters=["rat"])
+
+
+def test_labelled_values_go_by_their_names():
+    prior = Prior({"a": stats.norm(0, 1), "b": stats.norm(5, 2)})
+    expected = stats.norm.logpdf(1) + stats.norm.logpdf(4, 5, 2)
+    swapped = {"b": 4.0, "a": 1.0}
+    for theta in (swapped, pd.Series(swapped), pd.DataFrame([swapped]), pd.Series([1.0, 4.0])):
+        assert_allclose(prior.logpdf(theta), expected)
+    with pytest.raises(UqsaError, match="no value for 'a'"):
+        prior.logpdf({"b": 4.0})
