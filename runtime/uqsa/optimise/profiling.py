@@ -32,10 +32,7 @@ from uqsa.target.job import MAX_TIME, Job, driving
 from uqsa.target.likelihood import BatchFunction, ValuesFunction, likelihood_of
 from uqsa.target.own_likelihood import own_parameters
 from uqsa.target.target import Objective
-from uqsa.target.tolerance import (
-    ChosenSolverOptions,
-    accuracy_problems,
-)
+from uqsa.target.tolerance import ChosenSolverOptions, accuracy_problems
 
 
 @mpi.collective
@@ -120,7 +117,8 @@ def profile(
             tracing.break_off(deadline)
             problems.append(f"The time limit of {max_time:g} s left profiles unfinished.")
         problems += accuracy_problems(tracing.accuracy, target.likelihood.solver)
-        return profile_of(tracing, level, list(dict.fromkeys(problems)), predictions)
+        seed = best.seed if isinstance(best, Fit) else None
+        return profile_of(tracing, level, list(dict.fromkeys(problems)), predictions, seed)
 
 
 def _tracers(

@@ -50,7 +50,7 @@ class Record(Protocol):
     def versions(self) -> Mapping[str, str]: ...
 
     @property
-    def seed(self) -> int: ...
+    def seed(self) -> int | None: ...
 
 
 def subject(post: Record, what: str = "The posterior distribution", verb: str = "sampled") -> str:
@@ -61,7 +61,8 @@ def subject(post: Record, what: str = "The posterior distribution", verb: str = 
         data = f"{counted(values, 'measurement')} in " * bool(values)
         experiments = len(origin.data or origin.experiments)
         text += f" of the model {origin.name}, given {data}{counted(experiments, 'experiment')},"
-    return f"{text} was {verb} with {software} (seed {post.seed})."
+    seed = f" (seed {post.seed})" * (post.seed is not None)
+    return f"{text} was {verb} with {software}{seed}."
 
 
 def errors(likelihood: str | None, origin: Origin | None) -> str:

@@ -60,6 +60,13 @@ def test_a_saved_result_gives_the_same_report_without_its_model(model, best, tmp
     assert f">{10 ** best.theta[0]:.4g}<" in pages[0] and "Yes, within the noise." in pages[0]
     assert f">{10 ** found.intervals['upper']['k']:.4g}<" in pages[1] and "3 of 3." in pages[1]
     assert "&lt;b&gt;half" in pages[1] and "<b>" not in pages[1]
+    methods = uqsa.open_result(tmp_path / "saved.nc").methods()
+    assert methods == found.methods() and f"(seed {best.seed})" in methods
+    for words in ("For 1 parameter,", "For 1 formula and 1 prediction,", "95%", "within 1.92 of"):
+        assert words in methods and words in pages[1]
+    assert "Kreutz C, Raue A, Timmer J (2012)" in methods and "Raue A, Kreutz C" in methods
+    plain = uqsa.profile(model, best.theta, parameters=["k"], level=0.99).methods()
+    assert "within 3.32 of" in plain and "seed" not in plain and "auxiliary" not in plain
     names = {path.stem.removeprefix("saved-") for path in tmp_path.glob("*.svg")}
     assert names == {"fit", "residuals", "starts", "profiles", "predictions"}
 

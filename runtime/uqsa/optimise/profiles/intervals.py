@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
+from uqsa.core.data.listing import counted, joined
 from uqsa.core.errors import UqsaError
+from uqsa.display.citations import Paragraph, cite
 from uqsa.display.result import failure_remarks, with_roles
 from uqsa.optimise.profiles.plots import plot_predictions, plot_profiles
 from uqsa.optimise.profiles.quantities import Predictions
 from uqsa.optimise.profiles.tracing import Tracing
 from uqsa.optimise.profiles.walk import Tracer, Walk
 from uqsa.optimise.stored import Estimate
+from uqsa.posterior import methods
 from uqsa.target.tolerance import tightening_notes
 
 if TYPE_CHECKING:
@@ -36,6 +40,7 @@ class Profile(Estimate):
         theta, log_likelihood: the maximum of the likelihood.
         notes: the `problems`, and what else a reader should know.
         rtol, solver_error: as in a `Fit`, for all points of the curves.
+        seed: that of the fit from which they were traced; None if that was a plain θ.
     """
 
     kind = "profile"
@@ -44,6 +49,7 @@ class Profile(Estimate):
     curves: pd.DataFrame
     level: float
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    seed: int | None = None
 
     @property
     def converged(self) -> bool:
@@ -54,6 +60,34 @@ class Profile(Estimate):
     def _loose(self) -> list[str]:
         notes = self.intervals["note"].items()
         return [str(x) for x, note in notes if x in self.parameters and "not bounded" in note]
+
+    def methods(self) -> str:
+        """A paragraph for a paper on what was run, followed by its references."""
+        return str(self.paragraph)
+
+    @property
+    def paragraph(self) -> Paragraph:
+        """Like a fit's, it reads only what is stored."""
+        held = sum(name in self.parameters for name in self.intervals.index)
+        predicted = len(self.predictions)
+        counts = {"formula": len(self.intervals) - held - predicted, "prediction": predicted}
+        pulled = joined([counted(n, noun) for noun, n in counts.items() if n])
+        fall = ndtri((1 + self.level) / 2) ** 2 / 2
+        sentences = [
+            methods.subject(self, "The likelihood", "profiled"),
+            methods.errors(self.likelihood, self.origin),
+            "The prior gave only the bounds and the lengths of steps.",
+            methods.solver(self.rtol) if self.rtol else "",
+            f"For {counted(held, 'parameter')}, the value was held in steps while the others were "
+            f"optimised again {cite('profile')}." * bool(held),
+            f"For {pulled}, the value was moved in steps by an auxiliary measurement of it "
+            f"{cite('prediction_profile')}." * bool(pulled),
+            f"Each {100 * self.level:g}% interval spans the values at which the log-likelihood is "
+            f"within {fall:.3g} of its maximum, by the χ² law with one degree of freedom.",
+            f"The data bound {self.intervals['bounded'].sum()} of {len(self.intervals)} on both "
+            "sides.",
+        ]
+        return methods.assembled(self.problems, sentences)
 
     def summary(self) -> pd.DataFrame:
         if self.intervals.index.isin(self.parameters).all():
@@ -93,7 +127,11 @@ def _side(tracer: Tracer[Any], walks: list[Walk], side: int) -> tuple[float, str
 
 
 def profile_of(
-    tracing: Tracing, level: float, problems: list[str], predictions: Predictions | None
+    tracing: Tracing,
+    level: float,
+    problems: list[str],
+    predictions: Predictions | None,
+    seed: int | None,
 ) -> Profile:
     target, likelihood = tracing.target, tracing.target.likelihood
     walks: dict[str, list[Walk]] = defaultdict(list)
@@ -124,6 +162,7 @@ def profile_of(
         if predictions
         else pd.DataFrame(),
         level=level,
+        seed=seed,
         theta=target.to_theta(tracing.optima[0]),
         log_likelihood=float(-tracing.neg_log_p[0]),
         likelihood=likelihood.kind,
