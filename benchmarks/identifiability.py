@@ -12,7 +12,8 @@ import time
 
 from timing import DATA, Table
 from uqsa.cli.commands.check import read_unbuilt
-from uqsa.identify.identifiability import NO, QUICK, THOROUGH, YES, examine
+from uqsa.identify.identifiability import QUICK, THOROUGH, examine
+from uqsa.identify.verdicts import NO, YES
 
 TARGETS = {"Bachmann": 10}
 

@@ -220,9 +220,9 @@ def stalling(comm):
 
 
 def stuck(comm):
-    from uqsa.parallel import mpi
+    from uqsa.parallel import exchange, mpi
 
-    mpi._PATIENCE = 0.5
+    exchange._PATIENCE = 0.5
     with mpi.among(comm):
         mpi.allgather(lambda: time.sleep(200) if comm.rank == 0 else 1 / 0, "work")
 

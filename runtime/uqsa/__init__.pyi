@@ -21,8 +21,8 @@ from .core.data.experiment import Measurement as Measurement
 from .core.errors import SimulationError as SimulationError
 from .core.errors import UqsaError as UqsaError
 from .core.status import Status as Status
-from .identify.identifiability import Identifiability as Identifiability
 from .identify.identifiability import identifiability as identifiability
+from .identify.verdicts import Identifiability as Identifiability
 from .mcmc.sampling import sample as sample
 from .model.derivatives import Derivatives as Derivatives
 from .model.model import Model as Model

@@ -11,10 +11,9 @@ from scipy.special import softmax
 
 from uqsa.advice.leave_one_out import LeaveOneOut, leave_one_out, standard_error
 from uqsa.advice.same_data import check_same_data, fitted_model, matching_columns, measurements
-from uqsa.core.data.listing import counted
+from uqsa.core.data.listing import counted, listed
 from uqsa.core.errors import UqsaError
 from uqsa.core.types import Array
-from uqsa.identify.identifiability import listed
 from uqsa.model.model import Model
 from uqsa.optimise import Fit, fit
 from uqsa.posterior.posterior import Posterior

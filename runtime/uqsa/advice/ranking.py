@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from uqsa.core.data.experiment import Experiment
+from uqsa.core.data.listing import counted
 from uqsa.core.types import Array
 from uqsa.display.result import Result
 from uqsa.display.style import COLOURS, panels, plain
@@ -78,7 +79,7 @@ class NextExperiment(Result):
         return plot_gains(self.ranking)
 
     def _heading(self) -> str:
-        count = f"{len(self.ranking):,} candidate{'s' * (len(self.ranking) != 1)}"
+        count = counted(len(self.ranking), "candidate")
         return f"Expected gain about {self.aim}, in nats: {count}, {self.draws:,} draws"
 
     def _table(self) -> pd.DataFrame:

@@ -142,9 +142,7 @@ def _advice(resumable: bool) -> str:
 
 
 def _noise_notes(model: Model | None) -> list[str]:
-    names = (
-        [name for name in model.problem.noise.values() if name in model.parameters] if model else []
-    )
+    names = model.noise_parameters if model else ()
     return [
         f"No simulation depends on {', '.join(names)}, so ABC leaves that at its prior."
     ] * bool(names)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import math
 from typing import Any
 
@@ -14,8 +13,8 @@ from uqsa.approximate.budget import Accounts, Budget, Exhausted
 from uqsa.approximate.chains import AbcChains
 from uqsa.approximate.conclusion import AbcState, conclude
 from uqsa.approximate.populations import Generations, Population, Schedule, Space
-from uqsa.core.checks import check_count
-from uqsa.core.errors import UqsaError, suggestion
+from uqsa.core.checks import check_count, check_options
+from uqsa.core.errors import UqsaError
 from uqsa.core.memory import check_size
 from uqsa.core.types import Communicator, PathLike
 from uqsa.densities.mixture import Mixture
@@ -178,9 +177,7 @@ def _simulation(model: Model, simulator: str | None, options: dict[str, Any]) ->
     if simulator not in ("ssa", "tau", "ode"):
         raise UqsaError(f"unknown simulator {simulator!r}; choose from ssa, tau, ode")
     known = _DETERMINISTIC if simulator == "ode" else _STOCHASTIC
-    for name in options.keys() - known:
-        hint = suggestion(name, [*known, *inspect.signature(abc).parameters])
-        raise UqsaError(f"{name}= is not an option of abc with simulator={simulator!r}{hint}")
+    check_options(options, known, f"abc with simulator={simulator!r}", beside=abc)
     plain = {name: x.item() if isinstance(x, np.generic) else x for name, x in options.items()}
     return {"method": simulator, **plain}
 

@@ -1,13 +1,14 @@
 """Solves a plan for many parameter vectors, on all ranks and in blocks of bounded memory."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from uqsa.core.checks import check_options
 from uqsa.core.errors import SimulationError, UqsaError
 from uqsa.core.status import Status
 from uqsa.core.types import Array
@@ -41,6 +42,12 @@ class SolverOptions:
         for name, count in (("max_steps", self.max_steps), ("threads", self.threads)):
             if count is not None and not (1 <= count < 2**62 and count == int(count)):
                 raise UqsaError(f"{name} must be a whole number from 1, not {count}")
+
+    @classmethod
+    def passed_to(cls, function: Callable[..., Any], options: Mapping[str, Any]) -> "SolverOptions":
+        """From the further keywords of a user's call of that `function`."""
+        check_options(options, cls.__dataclass_fields__, function.__name__, function)
+        return cls(**options)
 
 
 def solve(

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from uqsa.core.checks import check_options
 from uqsa.core.data.points import Points, Series
 from uqsa.core.data.problem import Problem
-from uqsa.core.errors import NotApplicableError, UqsaError, suggestion
+from uqsa.core.errors import NotApplicableError, UqsaError
 from uqsa.core.memory import check_size
 from uqsa.core.status import Status
 from uqsa.core.types import Array
@@ -28,7 +29,7 @@ LEAP = 0.03
 
 _PATH = 8  # the values whose room a path's options and status take
 _ROUNDING = 1e-14
-_OPTIONS = ("repeats", "volume", "concentration_unit", "seed", "max_events", "leap")
+_OPTIONS = ("repeats", "volume", "concentration_unit", "seed", "max_events", "leap", "threads")
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,7 @@ class Stochastic:
         problem: Problem, libraries: Libraries, method: str, options: Mapping[str, Any]
     ) -> Stochastic:
         """Checks the options of `uqsa.stochastic.simulate`, but for `repeats`."""
-        for name in options.keys() - {*_OPTIONS, "threads"}:
-            hint = suggestion(name, _OPTIONS)
-            raise UqsaError(f"{name}= is not an option of method={method!r}{hint}")
+        check_options(options, _OPTIONS, f"method={method!r}")
         if method not in METHODS:
             raise UqsaError(f"unknown method {method!r}; choose from ode, {', '.join(METHODS)}")
         leap, seed = options.get("leap"), options.get("seed")

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from uqsa.core.errors import UqsaError
+from uqsa.engine.batch import SolverOptions
 from uqsa.interop.likelihood import LogLikelihood
 from uqsa.model.model import Model
 
@@ -26,7 +27,7 @@ def jax_function(model: Model, **options: Any) -> Callable[[Any], Any]:
     _require("jax", "JAX")
     from uqsa.interop.for_jax import differentiable
 
-    return differentiable(LogLikelihood.of(model, options))
+    return differentiable(LogLikelihood.of(model, SolverOptions.passed_to(jax_function, options)))
 
 
 def pytensor_op(model: Model, **options: Any) -> Callable[[Any], Any]:
@@ -34,7 +35,7 @@ def pytensor_op(model: Model, **options: Any) -> Callable[[Any], Any]:
     _require("pytensor", "PyTensor")
     from uqsa.interop.for_pytensor import LogLikelihoodOp
 
-    return LogLikelihoodOp(LogLikelihood.of(model, options))
+    return LogLikelihoodOp(LogLikelihood.of(model, SolverOptions.passed_to(pytensor_op, options)))
 
 
 def _require(package: str, title: str) -> None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from uqsa.core.errors import UqsaError, suggestion
+from uqsa.core.errors import UqsaError
 from uqsa.core.types import Array
 from uqsa.engine.batch import SolverOptions
 from uqsa.model.model import Model
@@ -24,15 +24,12 @@ class LogLikelihood:
     options: SolverOptions
 
     @staticmethod
-    def of(model: Model, options: Mapping[str, Any]) -> LogLikelihood:
+    def of(model: Model, options: SolverOptions) -> LogLikelihood:
         if not isinstance(model, Model):
             raise UqsaError(f"give a model from uqsa.compile, not {type(model).__name__}")
         if not len(model.noise_model.measured):
             raise UqsaError("the model has no data, and so no likelihood")
-        known = asdict(SolverOptions())
-        for name in options.keys() - known.keys():
-            raise UqsaError(f"there is no option {name!r}{suggestion(name, known)}")
-        return LogLikelihood(model, SolverOptions(**options))
+        return LogLikelihood(model, options)
 
     def check_shape(self, shape: Sequence[int | None]) -> None:
         """A length may be unknown yet."""

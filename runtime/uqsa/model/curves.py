@@ -21,14 +21,11 @@ from uqsa.display.arrangement import Strand
 from uqsa.display.chart import INNER, OUTER
 from uqsa.display.readings import Readings, readings_of
 from uqsa.display.tracing import Conversion, Simulator
+from uqsa.model.curve_grids import MOST_POINTS, at_bends, dose_grid, time_grid
 from uqsa.model.parts import PART
 from uqsa.model.simulation import Simulation, quantiles
 
-_TIMES, _DOSES = 120, 12  # intervals of the first grid; each dose is a trajectory
-_TIME_ROUNDS, _DOSE_ROUNDS = 5, 2  # of cutting intervals in `_PIECES`
-_PIECES = 4
-_BEND = 0.004  # of a curve's range: how far a point may lie from the line between its neighbours
-_MOST_POINTS = 3000  # beyond which a grid is not refined
+_TIME_ROUNDS, _DOSE_ROUNDS = 5, 2  # of cutting intervals at bends
 _LEAST_DRAWS = 200  # behind a band; there are more as far as the two budgets allow
 _TRAJECTORIES, _VALUES = 20_000, 500_000
 _PROBES, _PROBING_DRAWS = 12, 50
@@ -145,7 +142,7 @@ class _Simulator:
         experiments = [run.experiment for run, *_ in origins]
         if strand.along == TIME:
             controls = [e.relative_to for e in experiments if isinstance(e.relative_to, Experiment)]
-            grid = _time_grid(x, [*experiments, *controls], logarithmic and not strand.x_offset)
+            grid = time_grid(x, [*experiments, *controls], logarithmic and not strand.x_offset)
         elif self._source.is_random:
             return None
         else:
@@ -153,7 +150,7 @@ class _Simulator:
             is_tied = any(e.relative_to or e.normalise for e in experiments) or len(like) > 1
             if is_tied and not all(strand.along in dict(run.doses) for run, *_ in origins):
                 return None
-            grid = _dose_grid(x, logarithmic)
+            grid = dose_grid(x, logarithmic)
         own = np.isin(strand.points, reference)
         near, at = (strand.points[own], strand.x[own]) if own.any() else (reference[:1], x[:1])
         order = np.argsort(at, kind="stable")
@@ -178,8 +175,8 @@ class _Simulator:
                 curves[k] = replace(new, grid=grid)
                 values[k] = np.append(values[k], run["values"])[first]
                 rounds = _TIME_ROUNDS if new.along == TIME else dose_rounds
-                may_grow = done < rounds and len(grid) < _MOST_POINTS
-                if may_grow and len(more := _at_bends(curves[k], values[k])):
+                may_grow = done < rounds and len(grid) < MOST_POINTS
+                if may_grow and len(more := at_bends(grid, values[k], new.logarithmic)):
                     wanted[k] = replace(new, grid=more)
             added = wanted
         return [_without_codes(*pair) for pair in zip(curves, values, strict=True)]
@@ -280,53 +277,6 @@ class _Simulator:
         errors = [origins[point][1].errors[origins[point][3]] for point in nearest]
         is_mixed = len({isinstance(error, str) for error in errors}) > 1  # which no series can be
         return [errors[0]] * size if is_mixed else errors, given
-
-
-def _time_grid(times: Array, experiments: Sequence[Experiment], logarithmic: bool) -> Array:
-    """From the start, unless the wait for the first time is longer than the rest."""
-    start, end = max(experiment.t0 for experiment in experiments), times[-1]
-    if len(times) > 1 and times[0] - start > end - times[0]:
-        start = times[0]
-    events = np.array([e.time for x in experiments for e in x.events if start < e.time <= end])
-    # A value at an event's time is that after it.
-    before = np.maximum(events - 1e-9 * (end - start), start)
-    even = _dose_grid(times, True, _TIMES) if logarithmic else np.linspace(start, end, _TIMES + 1)
-    return np.unique(
-        np.concatenate([even, times[:: -(-len(times) // _MOST_POINTS)], events, before])
-    )
-
-
-def _dose_grid(doses: Array, logarithmic: bool, count: int = _DOSES) -> Array:
-    """The doses, and between each two as many as bring the whole to about `count` intervals."""
-    logarithmic &= bool(doses[0] >= 0) and len(doses) > 1
-    positive = doses[doses > 0] if logarithmic else doses
-    places = np.log(positive) if logarithmic else positive
-    grid = (
-        [doses, positive[0] * np.array([0.05, 0.2, 0.5])] if len(positive) < len(doses) else [doses]
-    )
-    for k, gap in enumerate(np.diff(places)):
-        pieces = math.ceil(count * gap / np.ptp(places) - 1e-9)
-        inner = np.linspace(places[k], places[k + 1], pieces + 1)[1:-1]
-        grid.append(np.exp(inner) if logarithmic else inner)
-    return np.unique(np.concatenate(grid))
-
-
-@np.errstate(all="ignore")
-def _at_bends(curve: _Curve, y: Array) -> Array:
-    """New places in the intervals on either side of each point that is out of line."""
-    x = curve.grid
-    if curve.logarithmic and x[0] >= 0:
-        x = np.log(x)  # the interval from 0 stays as it is
-    share = (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
-    extent = np.fmax.reduce(y) - np.fmin.reduce(y)
-    limit = max(_BEND * extent, 1e-5 * np.fmax.reduce(abs(y)))  # not the solver's own error
-    bent = abs(y[1:-1] - y[:-2] - share * (y[2:] - y[:-2])) > limit
-    wide = np.diff(curve.grid) > 2e-9 * np.ptp(curve.grid)
-    cut = np.flatnonzero(
-        (np.append(bent, False) | np.append(False, bent)) & wide & np.isfinite(x[:-1])
-    )
-    places = np.linspace(x[cut], x[cut + 1], _PIECES + 1, axis=1)[:, 1:-1].ravel()
-    return np.asarray(np.exp(places) if x is not curve.grid else places)
 
 
 def _without_codes(curve: _Curve, values: Array) -> _Curve:

@@ -54,6 +54,8 @@ class Differentiable(Protocol):
     def normalisation(self) -> Normalisation | None: ...
     @property
     def solver_scores(self) -> bool: ...
+    def layout_for(self, backend: Backend, points: Points) -> Layout: ...
+
     @property
     def simulate(self) -> Callable[..., Simulation]: ...
     @property
@@ -63,8 +65,8 @@ class Differentiable(Protocol):
 class Adjoint:
     """If `single`, the batch has one row, and a failure is an error."""
 
-    def __init__(self, model: Differentiable, layout: Callable[[Backend, Points], Layout]) -> None:
-        self._model, self._layout = model, layout
+    def __init__(self, model: Differentiable) -> None:
+        self._model, self._layout = model, model.layout_for
 
     def gradient(self, batch: Array, options: SolverOptions, single: bool) -> _Rows:
         model = self._model

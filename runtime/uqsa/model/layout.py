@@ -55,9 +55,7 @@ def run_layout(
     batch: Array,
     single: bool,
     sensitivities: bool,
-    **more: Any,
 ) -> Simulation:
-    """`more` are further fields of the result."""
     points, references, plan, packing = layout
     (n, p), solved, width = batch.shape, len(plan.points), plan.pointer.n_values
     p = packing.width if packing else p
@@ -89,7 +87,7 @@ def run_layout(
     _add_noise_of_counts(points, outputs, rows)
     rows["status"] = status
     rows = {name: array[0] for name, array in rows.items()} if single else rows
-    rows |= {"packing": packing, **more}
+    rows["packing"] = packing
     return Simulation(rtol=backend.rtol, steps=steps, layout=points, _outputs=outputs, **rows)
 
 

@@ -1,4 +1,4 @@
-"""The one module that knows MPI. Without a communicator, each function does the plain thing.
+"""What the rest knows of MPI. Without a communicator, each function does the plain thing.
 
 Within `among`, all ranks run the same code and exchange results in `allgather`. A rank that fails
 brings its error to the next exchange, whichever that is, so nobody is left waiting for it.
@@ -9,48 +9,27 @@ from __future__ import annotations
 import functools
 import math
 import os
-import pickle
 import sys
 import time
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from uqsa.core.cpu import allowed_cores, quota
 from uqsa.core.disk.files import discarding
-from uqsa.core.errors import TimeLimitError, UqsaError
+from uqsa.core.errors import UqsaError
+from uqsa.parallel.exchange import Ranks, gathered, or_abort, wait_for
 from uqsa.parallel.launch import launched_together, size_is_untold, stated_size
 
 T = TypeVar("T")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_PIECE = 1 << 30  # bytes in one exchange; MPI counts them in 32 bits
-_PATIENCE = 15.0  # seconds that a failed rank waits for the others before it ends the job
-_OUT_OF_STEP = (
-    "the ranks are out of step. All must make the same call, with the same arguments and files, "
-    "and should run on one kind of processor, as rounding differs between kinds"
-)
 
-
-@dataclass
-class _Communicator:
-    comm: Any = None
-    rank: int = 0
-    size: int = 1
-    cores: int | None = None  # this rank's part of those that it may use
-    quiet: bool = False
-    name: str = ""  # of this rank in the whole job, whatever its number in a sub-communicator
-    broken: BaseException | None = None  # once a rank has left, there are no more exchanges
-    splits: dict[int, Any] = field(default_factory=dict)  # sub-communicators, by how many there are
-
-
-_current: ContextVar[_Communicator] = ContextVar("communicator")
-_ALONE = _Communicator()
+_current: ContextVar[Ranks] = ContextVar("communicator")
+_ALONE = Ranks()
 
 
 def rank() -> int:
@@ -137,7 +116,7 @@ def among(comm: Any) -> Iterator[None]:
     from threadpoolctl import threadpool_limits
 
     own, request = comm.Idup()  # the caller's messages and ours must not mix
-    _wait(request)
+    wait_for(request)
     try:
         with _joined(own, None) as shared:
             shared.cores = _fair_share_of_cores()
@@ -150,9 +129,7 @@ def among(comm: Any) -> Iterator[None]:
 @contextmanager
 def alone() -> Iterator[None]:
     """Within this, a rank does work of its own, and writes its own files."""
-    token = _current.set(
-        _Communicator(cores=cores(), quiet=not speaks(), name=_current.get(_ALONE).name)
-    )
+    token = _current.set(Ranks(cores=cores(), quiet=not speaks(), name=_current.get(_ALONE).name))
     try:
         with discarding(False):
             yield
@@ -169,9 +146,9 @@ def allgather(work: Callable[[], T], topic: str, checksum: float = 0.0) -> list[
         with alone():
             value = work()
     except Exception as error:
-        _allgather(shared, topic, checksum, None, error)
+        gathered(shared, topic, checksum, None, error)
         raise
-    return _allgather(shared, topic, checksum, value)
+    return gathered(shared, topic, checksum, value)
 
 
 def once(work: Callable[[], T]) -> T:
@@ -219,7 +196,7 @@ def reduced(work: Callable[[], T], merge: Callable[[T, T], T], topic: str) -> T:
     from mpi4py.util import pkl5  # whose messages may be over 2 GiB
 
     comm, value, width = pkl5.Intracomm(shared.comm), own[0], 1
-    with _or_abort(shared):
+    with or_abort(shared):
         while shared.rank % (2 * width) == 0 and width < shared.size:
             if shared.rank + width < shared.size:
                 value = merge(value, comm.recv(source=shared.rank + width))
@@ -230,101 +207,23 @@ def reduced(work: Callable[[], T], merge: Callable[[T, T], T], topic: str) -> T:
 
 
 @contextmanager
-def _joined(comm: Any, cores: int | None) -> Iterator[_Communicator]:
+def _joined(comm: Any, cores: int | None) -> Iterator[Ranks]:
     name = _current.get(_ALONE).name or f"rank {comm.rank} of {comm.size}"
-    shared = _Communicator(comm, comm.rank, comm.size, cores, comm.rank > 0 or not speaks(), name)
+    shared = Ranks(comm, comm.rank, comm.size, cores, comm.rank > 0 or not speaks(), name)
     token = _current.set(shared)
     try:
         with discarding(comm.rank > 0):
             yield shared
     except BaseException as error:
         if shared.broken is None:
-            _allgather(shared, "end", 0.0, None, error)
+            gathered(shared, "end", 0.0, None, error)
         raise
     else:
-        _allgather(shared, "end", 0.0, None)
+        gathered(shared, "end", 0.0, None)
     finally:
         _current.reset(token)
         for split in shared.splits.values():
             split.Free()
-
-
-def _allgather(
-    shared: _Communicator, topic: str, checksum: float, value: T, error: BaseException | None = None
-) -> list[T]:
-    """Everyone's values. Raises another rank's error, unless this one has its own."""
-    if shared.broken:
-        raise shared.broken
-    message = pickle.dumps((topic, checksum, value, error and _portable(error, shared)), protocol=5)
-    with _or_abort(shared):
-        messages = _exchange(shared.comm, message, error)
-    topics, checksums, values, errors = zip(*map(pickle.loads, messages), strict=True)
-    foreign = next((e for e in errors if e is not None), None)
-    if len(set(topics)) > 1 or not math.isclose(min(checksums), max(checksums), rel_tol=1e-7):
-        shared.broken = foreign = foreign or UqsaError(_OUT_OF_STEP)
-    if foreign is not None and error is None:
-        raise foreign
-    return [*values[: shared.rank], value, *values[shared.rank + 1 :]]
-
-
-def _portable(error: BaseException, shared: _Communicator) -> BaseException:
-    """A copy that other ranks can raise, with a note of where it came from."""
-    copy: BaseException
-    try:
-        copy = pickle.loads(pickle.dumps(error))
-    except Exception:
-        copy = RuntimeError(f"{type(error).__name__}: {error}")
-    if not any(note.startswith("(on rank ") for note in getattr(copy, "__notes__", ())):
-        trace = "" if isinstance(error, UqsaError) else "".join(traceback.format_exception(error))
-        copy.add_note(f"(on {shared.name})\n{trace}".rstrip())
-    return copy
-
-
-def _exchange(comm: Any, message: bytes, error: BaseException | None) -> list[bytearray]:
-    import numpy as np
-
-    sizes, own = np.empty(comm.size, np.int64), np.array([len(message)], np.int64)
-    failed = error is not None and not isinstance(error, TimeLimitError)
-    if not _wait(comm.Iallgather(own, sizes), _PATIENCE if failed else math.inf):
-        assert error is not None
-        raise error
-    piece, messages = _PIECE // comm.size, [bytearray() for _ in sizes]
-    for first in range(0, sizes.max(), piece):
-        counts = np.clip(sizes - first, 0, piece)
-        ends = counts.cumsum().tolist()
-        whole = memoryview(bytearray(ends[-1]))
-        request = comm.Iallgatherv(memoryview(message)[first : first + piece], (whole, counts))
-        while not request.Test():  # all are here, and the bytes move only while they ask
-            time.sleep(0)
-        for gathered, start, end in zip(messages, [0, *ends], ends, strict=False):
-            gathered += whole[start:end]
-    return messages
-
-
-def _wait(request: Any, patience: float = math.inf) -> bool:
-    """MPI's own waiting is deaf to Ctrl-C, and takes the core from a rank that still works."""
-    began = time.monotonic()
-    while not request.Test():
-        if (waited := time.monotonic() - began) > patience:
-            return False
-        time.sleep(min(waited / 50, 0.01))
-    return True
-
-
-@contextmanager
-def _or_abort(shared: _Communicator) -> Iterator[None]:
-    """A rank that leaves in the middle of an exchange can never be in step again."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        shared.comm.Abort(130)
-    except BaseException as error:
-        expected = isinstance(error, UqsaError)
-        plain = " ".join([str(error), *getattr(error, "__notes__", ())])
-        text = plain if expected else "".join(traceback.format_exception(error))
-        print(f"uqsa, {shared.name}: {text}", file=sys.__stderr__, flush=True)
-        time.sleep(0.5)  # for the launcher to pass the message on
-        shared.comm.Abort(2 if expected else 1)
 
 
 def _fair_share_of_cores() -> int:

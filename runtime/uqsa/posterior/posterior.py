@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from uqsa.core.checks import check_count, check_level
 from uqsa.core.data.experiment import Experiment
+from uqsa.core.data.listing import counted
 from uqsa.core.errors import UqsaError
 from uqsa.core.types import Array, Communicator, PathLike
 from uqsa.display.result import Result, failure_remarks, with_roles
@@ -260,7 +261,7 @@ class Posterior(PosteriorRecord, Result):
     def _heading(self) -> str:
         chains, length, size = self.draws.shape
         subject = f" of {self.origin.name}" if self.origin else ""
-        count = f"{size} parameter{'s' * (size != 1)}"
+        count = counted(size, "parameter")
         extent = f"{chains} chains of {length:,} draws, seed {self.seed}"
         return f"Posterior{subject}: {count}, {extent}" + "; NOT CONVERGED" * bool(self.problems)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from uqsa.core.data.listing import counted
 from uqsa.core.data.points import Indices
 from uqsa.core.errors import UqsaError, suggestion
 from uqsa.core.types import Array
@@ -102,7 +103,7 @@ class Prediction(Result):
 
     def _heading(self) -> str:
         count = self.bands["experiment"].nunique()
-        extent = f"{len(self.bands):,} points in {count} experiment{'s' * (count != 1)}"
+        extent = f"{len(self.bands):,} points in {counted(count, 'experiment')}"
         return " ".join([f"Prediction: {100 * self.level:g}% bands at {extent}.", *self.notes])
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from uqsa.advice.candidates import NARROWED
 from uqsa.core.data.listing import counted
-from uqsa.identify.identifiability import Identifiability
+from uqsa.identify.verdicts import Identifiability
 from uqsa.posterior.lack_of_fit import LEVEL, LackOfFit, in_words
 from uqsa.posterior.posterior import Posterior
 from uqsa.posterior.prediction import Prediction

@@ -14,8 +14,9 @@ from uqsa import Event, Experiment, Measurement
 from uqsa.cli import main
 from uqsa.engine.folder import write_folder
 from uqsa.identify.combinations import groups_of
-from uqsa.identify.identifiability import Identifiability, of_measured
+from uqsa.identify.identifiability import of_measured
 from uqsa.identify.numerical_rank import numerical_rank
+from uqsa.identify.verdicts import Identifiability
 from uqsa_compiler.frontend.description import Transformation
 from uqsa_compiler.frontend.storage import to_json
 

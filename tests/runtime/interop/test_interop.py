@@ -140,7 +140,9 @@ def test_pymc_finds_the_posterior_in_several_processes(model):
 def test_mistakes(model, make, extra, monkeypatch):
     with pytest.raises(uqsa.UqsaError, match=r"shape \(3,\), but the model has 2 parameters"):
         make(model)(np.zeros(3))
-    with pytest.raises(uqsa.UqsaError, match="no option 'rtoll'; did you mean 'rtol'"):
+    with pytest.raises(
+        uqsa.UqsaError, match=r"rtoll= is not an option of \w+; did you mean 'rtol'"
+    ):
         make(model, rtoll=1)
     with pytest.raises(uqsa.UqsaError, match="no data"):
         make(model.with_experiments([]))

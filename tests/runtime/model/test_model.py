@@ -188,3 +188,22 @@ def test_the_plot_has_a_labelled_panel_for_each_experiment():
     figure.canvas.draw()
     labels = [(panel.get_xlabel(), panel.get_ylabel(), panel.get_xscale()) for panel in figure.axes]
     assert labels == [("A", "B", "log"), ("time", "A", "linear")]
+
+
+@pytest.mark.parametrize("method", ["gradient", "derivatives", "trajectories", "evaluate"])
+def test_a_misspelt_option_is_named(akap79, method):
+    with pytest.raises(uqsa.UqsaError, match=f"rtoll= is not an option of {method}; .* 'rtol'"):
+        getattr(akap79, method)(akap79.nominal, rtoll=1e-8)
+
+
+def test_an_unknown_option_gets_the_nearest_or_all(akap79):
+    with pytest.raises(uqsa.UqsaError, match=r"time= is not an option .* 'times'"):
+        akap79.simulate(time=[1])
+    with pytest.raises(uqsa.UqsaError, match=r"variable= is not .* pull_back; .* 'variables'"):
+        akap79.pull_back(None, [], variable="C")
+    with pytest.raises(uqsa.UqsaError, match="it takes rtol, atol, max_steps, threads"):
+        akap79.gradient(solver="gsl:msbdf")
+
+
+def test_one_parameter_is_freed_by_its_name(akap79):
+    assert akap79.with_parameters(name := akap79.parameters[3]).parameters[0] == name

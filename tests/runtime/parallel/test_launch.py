@@ -13,8 +13,8 @@ from uqsa.parallel.launch import launched_together
 PTY = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0", "SLURM_PTY_PORT": "40001"}
 SIZE = "from uqsa.parallel import mpi; print(mpi.world().size)"
 PIECES = """
-from uqsa.parallel import mpi
-mpi._PIECE = 1000
+from uqsa.parallel import exchange, mpi
+exchange._PIECE = 1000
 with mpi.among(mpi.world()):
     rank = mpi.rank()
     lists = [list(range(n)) for n in (0, 900, 1800)]

@@ -8,6 +8,7 @@ from uqsa.core.data.experiment import Experiment, Setting, is_measured
 from uqsa.core.data.problem import Problem, Section
 
 SPECIES, CONSTANTS, REACTIONS, WIRING = "Species", "Inputs and constants", "Reactions", "Wiring"
+MOST_NAMED = 8  # in a sentence
 _CENSORED = {"<": "below a limit", ">": "above a limit"}
 
 
@@ -80,3 +81,10 @@ def setting(value: Setting) -> str:
 
 def _assigned(values: Mapping[str, Setting]) -> str:
     return ", ".join(f"{name} = {setting(value)}" for name, value in values.items())
+
+
+def listed(words: Sequence[str]) -> str:
+    """As `joined`, but a long list ends in a count."""
+    if len(words) > MOST_NAMED + 1:
+        words = [*words[:MOST_NAMED], f"{len(words) - MOST_NAMED} more"]
+    return joined(words)

@@ -1,13 +1,7 @@
-"""Profiles of formulas and predictions, which cannot be held, and so are pulled to each step.
-
-They may span decades or change their sign, so a step's length is judged by the quantity's *unit*:
-how much it changes when the parameters move by one prior scale.
-"""
+"""Profiles of formulas and predictions, which cannot be held, and so are pulled to each step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +9,13 @@ from uqsa.core.errors import UqsaError
 from uqsa.core.types import Array, Mask
 from uqsa.optimise.descent import Descent, descend
 from uqsa.optimise.profiles.pulled import PULL, Pulled
+from uqsa.optimise.profiles.pulled_walk import Point, PulledWalk
 from uqsa.optimise.profiles.quantities import Quantities
 from uqsa.optimise.profiles.walk import (
     BETTER,
     FOLLOWED,
-    PATIENCE,
-    REACH,
     RISE,
     STEEPEST,
-    Walk,
     best_of,
     challenged,
     followed,
@@ -35,100 +27,6 @@ _SURVEYED = 32  # draws from the prior, which show a quantity's sign and spread
 _LANDED = 0.02  # of root deviance from the limit, within which an end is interpolated
 _MOST_LANDINGS = 16
 _SPENT = 0.02  # of its largest unit: with less left, a quantity has come to the end of its range
-
-
-class _Point(NamedTuple):
-    u: Array
-    neg_log_p: float  # of the data alone
-    value: float
-    slopes: Array  # of the quantity, in prior scales
-
-    @property
-    def unit(self) -> float:
-        return float(np.linalg.norm(self.slopes))
-
-
-@dataclass(kw_only=True, eq=False)
-class _Walk(Walk):
-    index: int
-    track: list[_Point]
-    resolution: float  # relative, of the quantity's values
-    first_step: float
-    gone: float = 0.0  # in prior scales
-    stalled: bool = False
-    crossing: float = np.nan
-
-    @property
-    def span(self) -> float:
-        return max(abs(self.track[-1].value - self.track[0].value), self.first_step)
-
-    @property
-    def least_step(self) -> float:
-        last = self.track[-1]
-        negligible = min(1e-6 * self.span, 1e-3 * last.unit)
-        return max(self.resolution * abs(last.value), negligible, 1e-150)
-
-    def ahead(self, point: _Point, of: _Point) -> float:
-        return self.side * (point.value - of.value)
-
-    def guess(self) -> Array:
-        if len(self.track) == 1:
-            return self.points[0]
-        before, last = self.track[-2:]
-        return last.u + (last.u - before.u) * min(self.step / self.ahead(last, before), 2)
-
-    def insert(self, at: int, point: _Point) -> None:
-        self.track.insert(at, point)
-        self.points.insert(at, point.u)
-        self.neg_log_p.insert(at, point.neg_log_p)
-
-    def improve(self, k: int, point: _Point, by: float) -> bool:
-        """Puts it in the place of the k-th, if it lies `by` below the curve and keeps the order."""
-        before, old, *after = self.track[k - 1 : k + 2]
-        # A pull leaves it a little off the old value, which the curve's rise makes up for.
-        rise = (old.neg_log_p - before.neg_log_p) * self.ahead(old, point) / self.ahead(old, before)
-        in_order = self.ahead(point, before) > 0 and all(self.ahead(x, point) > 0 for x in after)
-        if better := in_order and point.neg_log_p < old.neg_log_p - max(rise, 0) - by:
-            self.track[k], self.points[k], self.neg_log_p[k] = point, point.u, point.neg_log_p
-        return bool(better)
-
-    def take(self, point: _Point) -> None:
-        last, least = self.track[-1], self.least_step
-        stride, risen = (
-            self.ahead(point, last),
-            self.root(point.neg_log_p) - self.root(last.neg_log_p),
-        )
-        moved = stride > least / 4 and np.isfinite(point.neg_log_p)
-        # A shorter step pulls harder, and so also gets over a kink.
-        if (risen > STEEPEST or not moved) and self.step > least:
-            self.step = max(self.step / (4 if moved else 16), least)
-        elif not moved:
-            self.stalled = True
-        else:
-            self.append(point)
-            promising = (
-                self.limit - self.root(point.neg_log_p)
-            ) * stride < risen * PATIENCE * self.span
-            if self.gone > 2 * REACH and not promising and not self.is_beyond:
-                self.outcome = "open"
-
-    def append(self, point: _Point) -> None:
-        last = self.track[-1]
-        stride = self.ahead(point, last)
-        rise = abs(self.root(point.neg_log_p) - self.root(last.neg_log_p))
-        self.insert(len(self.track), point)
-        self.gone += stride / _logarithmic_mean(last.unit, point.unit)
-        self.step = min(
-            stride * min(2, RISE / (rise + 1e-9)), point.unit * max(1 / 2, self.gone / 8)
-        )
-        self.step, self.stalled = max(self.step, self.least_step), False
-
-
-def _logarithmic_mean(a: float, b: float) -> float:
-    """The mean unit of a step, exactly so where the quantity goes exponentially."""
-    high = max(a, b, 1e-300)
-    low = max(min(a, b), 1e-3 * high)
-    return float((high - low) / np.log(high / low)) if low < 0.99 * high else high
 
 
 class Pulling:
@@ -145,7 +43,7 @@ class Pulling:
 
     def begin(
         self, optima: Array, neg_log_p: Array, curvatures: Array, limit: float
-    ) -> list[_Walk]:
+    ) -> list[PulledWalk]:
         target, walks = self._target, []
         self._estimates = {}
         values, slopes = self._quantities.with_slopes(target.to_theta(optima))
@@ -160,7 +58,7 @@ class Pulling:
         steps = RISE * np.sqrt(((slopes @ axes) ** 2 / np.maximum(sizes, 1)[:, None]).sum(axis=2))
         resolution = 10 * target.likelihood.rtol if self._solved else 1e-13
         for k, (j, name), side in product(range(len(optima)), enumerate(self.names), (-1, 1)):
-            walk = _Walk(
+            walk = PulledWalk(
                 name=name,
                 optimum=k,
                 side=side,
@@ -171,7 +69,7 @@ class Pulling:
                 neg_log_p=[neg_log_p[k]],
                 outcome="" if np.isfinite(values[k, j] + steps[k, j]) else "failed",
                 index=j,
-                track=[_Point(optima[k], neg_log_p[k], values[k, j], slopes[k, j])],
+                track=[Point(optima[k], neg_log_p[k], values[k, j], slopes[k, j])],
                 resolution=resolution,
                 first_step=steps[k, j],
             )
@@ -179,7 +77,7 @@ class Pulling:
             walks.append(walk)
         return walks
 
-    def advance(self, walks: list[_Walk]) -> None:
+    def advance(self, walks: list[PulledWalk]) -> None:
         steps = np.array([walk.step for walk in walks])
         pulls = _pulls(walks, [walk.track[-1] for walk in walks], steps, steps / 2)
         guesses = np.hstack([[walk.guess() for walk in walks], pulls])
@@ -194,7 +92,7 @@ class Pulling:
             if beyond := [walk for walk in walks if walk.is_beyond and not walk.outcome]:
                 work(beyond)
 
-    def _look_further(self, walks: list[_Walk]) -> None:
+    def _look_further(self, walks: list[PulledWalk]) -> None:
         """Where a quantity goes no further, it may do so from other starts."""
         low, high = np.nanquantile(self._survey, [0.16, 0.84], axis=0)
         steps = np.fmax(
@@ -212,7 +110,7 @@ class Pulling:
             else:
                 walk.outcome = "open" if self._is_spent(walk) else "failed"
 
-    def _challenge(self, walks: list[_Walk]) -> None:
+    def _challenge(self, walks: list[PulledWalk]) -> None:
         """Tries the ends of intervals from other starts, and goes on from any that fits better."""
         strides = np.array([walk.ahead(*walk.track[:-3:-1]) for walk in walks])
         found = self._from_other_starts(walks, 0 * strides, strides / 4)
@@ -223,15 +121,15 @@ class Pulling:
                 better.append(walk)
         retrace(better, self._improved)
 
-    def _improved(self, walks: list[_Walk], places: list[int]) -> list[bool]:
+    def _improved(self, walks: list[PulledWalk], places: list[int]) -> list[bool]:
         old, ahead = ([x.track[k + j] for x, k in zip(walks, places, strict=True)] for j in (0, 1))
-        strides = np.array(list(map(_Walk.ahead, walks, ahead, old)))
+        strides = np.array(list(map(PulledWalk.ahead, walks, ahead, old)))
         starts = np.hstack([[x.u for x in ahead], _pulls(walks, old, 0 * strides, strides / 4)])
         found = descend(self._pulled, starts, tolerance=FOLLOWED, held=self._held(walks))
         points = zip(walks, places, self._points(walks, found), strict=True)
         return [walk.improve(k, point, FOLLOWED) for walk, k, point in points]
 
-    def _land(self, walks: list[_Walk]) -> None:
+    def _land(self, walks: list[PulledWalk]) -> None:
         """Narrows the step in which each walk crossed the limit, and so ends it."""
         target = self._target
         gradients = target.derivatives(np.array([walk.points[-1] for walk in walks]))[1].gradient
@@ -284,22 +182,24 @@ class Pulling:
                 else:
                     inner[walk], width[walk] = inner[walk] + 1, width[walk] - stride
 
-    def _from_other_starts(self, walks: list[_Walk], steps: Array, slack: Array) -> list[_Point]:
+    def _from_other_starts(
+        self, walks: list[PulledWalk], steps: Array, slack: Array
+    ) -> list[Point]:
         pulls = _pulls(walks, [walk.track[-1] for walk in walks], steps, slack)
         ends = np.hstack([[walk.points[-1] for walk in walks], pulls])
         return self._points(walks, challenged(self._pulled, ends, self._held(walks)))
 
-    def _held(self, walks: list[_Walk]) -> Mask:
+    def _held(self, walks: list[PulledWalk]) -> Mask:
         return np.tile(np.arange(self._pulled.size) >= self._target.size, (len(walks), 1))
 
-    def _points(self, walks: list[_Walk], found: Descent) -> list[_Point]:
+    def _points(self, walks: list[PulledWalk], found: Descent) -> list[Point]:
         target, u = self._target, found.u[:, : -len(PULL)]
         values, slopes = self._likelihood.measured(self._pulled.to_theta(found.u))
         neg_log_p = np.where(np.isfinite(found.neg_log_p + values), -target.log_density(u), np.inf)
         slopes = np.nan_to_num(slopes * target.coordinates.slopes(u)[0] * target.prior_scale)
-        return list(map(_Point, u, neg_log_p, values, slopes))
+        return list(map(Point, u, neg_log_p, values, slopes))
 
-    def _is_spent(self, walk: _Walk) -> bool:
+    def _is_spent(self, walk: PulledWalk) -> bool:
         """Whether only bounds and vanishing slopes stop it. If not, simulations fail beyond."""
         target, last = self._target, walk.track[-1]
         room = np.where(walk.side * last.slopes > 0, target.upper - last.u, last.u - target.lower)
@@ -309,10 +209,10 @@ class Pulling:
     def estimate(self, name: str, u: Array) -> float:
         return self._estimates.get(name, np.nan)
 
-    def values(self, walk: _Walk) -> Sequence[float]:
+    def values(self, walk: PulledWalk) -> Sequence[float]:
         return [point.value for point in walk.track]
 
-    def end(self, walk: _Walk) -> tuple[float, str]:
+    def end(self, walk: PulledWalk) -> tuple[float, str]:
         """An open end is the last of the quantity's range, as far as that is known."""
         note, last = walk.note(self._target), walk.track[-1]
         if walk.outcome == "crossed":
@@ -328,7 +228,7 @@ class Pulling:
         return 0.0 if np.nanmax(seen) <= noise else walk.side * np.inf, note
 
 
-def _pulls(walks: list[_Walk], bases: list[_Point], steps: Array, slack: Array) -> Array:
+def _pulls(walks: list[PulledWalk], bases: list[Point], steps: Array, slack: Array) -> Array:
     """Measurements, with the deviations `slack`, that lie `steps` beyond the `bases`."""
     goals = [x.value + walk.side * step for walk, x, step in zip(walks, bases, steps, strict=True)]
     return np.column_stack([[walk.index for walk in walks], goals, slack])
