@@ -1,7 +1,7 @@
 """Coordinates in which bounded parameters are free: logarithms of distances to their bounds."""
 
 import numpy as np
-from scipy.special import expit
+import scipy  # which imports its parts at their first use
 
 from uqsa.core.types import Array
 
@@ -34,7 +34,7 @@ class Coordinates:
         if self._one.size:
             theta[..., self._one] = self._edge + self._side * np.exp(u[..., self._one])
         if self._two.size:
-            between = self._lower + self._width * expit(u[..., self._two])
+            between = self._lower + self._width * scipy.special.expit(u[..., self._two])
             theta[..., self._two] = np.minimum(between, self._upper)
         return theta
 
@@ -52,6 +52,6 @@ class Coordinates:
         """dθ/du, and the gradient of `log_jacobian`."""
         slope, gradient = np.ones(u.shape), np.zeros(u.shape)
         slope[..., self._one], gradient[..., self._one] = self._side * np.exp(u[..., self._one]), 1
-        up, down = expit(u[..., self._two]), expit(-u[..., self._two])
+        up, down = scipy.special.expit(u[..., self._two]), scipy.special.expit(-u[..., self._two])
         slope[..., self._two], gradient[..., self._two] = self._width * up * down, down - up
         return slope, gradient

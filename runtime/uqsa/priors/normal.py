@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy  # which imports its parts at their first use
 from numpy.typing import ArrayLike
-from scipy import special, stats
 
 from uqsa.core.errors import UqsaError
 from uqsa.core.types import Array
@@ -39,7 +39,7 @@ class MultivariateNormal:
         if not cut.any():
             return 1.0
         covariance = self._covariance[np.ix_(cut, cut)]
-        normal = stats.multivariate_normal(self._mean[cut], covariance, seed=0)
+        normal = scipy.stats.multivariate_normal(self._mean[cut], covariance, seed=0)
         return float(normal.cdf(self.bounds[cut, 1], lower_limit=self.bounds[cut, 0]))
 
     def logpdf(self, x: Array) -> Array:
@@ -57,7 +57,7 @@ class MultivariateNormal:
     def ppf(self, u: Array) -> Array:
         if self._bounded.any():
             raise UqsaError(f"the bounded joint prior of {self.names} has draws but no quantiles")
-        return np.asarray(self._mean + special.ndtri(u) @ self._root.T)
+        return np.asarray(self._mean + scipy.special.ndtri(u) @ self._root.T)
 
     def sample(self, n: int, rng: np.random.Generator) -> Array:
         kept = np.empty((0, len(self.names)))

@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+import scipy  # which imports its parts at their first use
 
 from uqsa.core.errors import Place, UqsaError, suggestion
 from uqsa.core.parameters import Marginal, Parameter, scale_base, to_linear, to_scale
 from uqsa.core.types import Array
+from uqsa.priors.elementary import Elementary
 from uqsa.priors.factor import bounds_from_json, bounds_to_json
 
 _QUARTILES = np.array([0.25, 0.5, 0.75])
@@ -39,7 +40,7 @@ class Univariate:
     @classmethod
     def declared(cls, parameter: Parameter) -> "Univariate":
         def made(law: Marginal) -> Univariate:
-            distribution = _family(law.family)(*law.arguments)
+            distribution = _distribution(law.family, *law.arguments)
             rest = law.lower, law.upper, law.defaulted, law.linear_mode
             start = made(law.start) if law.start else None
             return cls(parameter.name, distribution, law.scale, parameter.scale, *rest, start)
@@ -48,12 +49,12 @@ class Univariate:
 
     @classmethod
     def given(cls, name: str, distribution: Any, lower: float, upper: float) -> "Univariate":
-        if isinstance(distribution, stats.rv_histogram):
+        if isinstance(distribution, scipy.stats.rv_histogram):
             distribution = distribution.freeze()
         if hasattr(distribution, "icdf") and hasattr(distribution, "iccdf"):
             if "Discrete" not in str(type(distribution).__mro__):
                 return cls(name, _RandomVariable(distribution), lower=lower, upper=upper).checked()
-        elif isinstance(getattr(distribution, "dist", None), stats.rv_continuous):
+        elif isinstance(getattr(distribution, "dist", None), scipy.stats.rv_continuous):
             return cls(name, distribution, lower=lower, upper=upper).checked()
         raise UqsaError(
             f"the prior of {name!r} must be a continuous scipy distribution with its arguments, "
@@ -81,14 +82,17 @@ class Univariate:
     @cached_property
     def family(self) -> str | None:
         """The name in `scipy.stats`, if the distribution is one of those."""
+        if isinstance(self.distribution, Elementary):
+            return self.distribution.family
         generator = getattr(self.distribution, "dist", None)
         name = getattr(generator, "name", "")
-        return name if name and type(getattr(stats, name, None)) is type(generator) else None
+        return name if name and type(getattr(scipy.stats, name, None)) is type(generator) else None
 
     @cached_property
     def arguments(self) -> tuple[float, ...]:
         """The shapes, location and scale of a distribution that has a `family`."""
-        frozen = self.distribution
+        if isinstance(frozen := self.distribution, Elementary):
+            return frozen.location, frozen.width
         names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
         given = {"loc": 0, "scale": 1, **dict(zip(names, frozen.args, strict=False)), **frozen.kwds}
         return tuple(float(given[name]) for name in names)
@@ -142,8 +146,10 @@ class Univariate:
         left, right = below + u * mass, above + (1 - u) * mass
         # Each half comes from its own tail, where the probability keeps its digits.
         if self.family == "norm":
-            z = special.ndtri(np.minimum(left, right))
+            z = scipy.special.ndtri(np.minimum(left, right))
             y = self.arguments[0] + self.arguments[1] * np.where(left < right, z, -z)
+        elif isinstance(law := self.distribution, Elementary):
+            y = np.where(left < right, law.ppf(left), law.isf(right))
         else:
             y, low = np.empty(np.shape(u)), left < right
             y[low], y[~low] = self.distribution.ppf(left[low]), self.distribution.isf(right[~low])
@@ -184,16 +190,16 @@ class Univariate:
         if self.family:
             return stored | {"family": self.family, "arguments": list(self.arguments)}
         # A user's own class is code, which a stored result never holds.
-        return stored | {"quantiles": self._quantile(_TABLE_LEVELS).tolist()}
+        return stored | {"quantiles": self._quantile(_table_levels()).tolist()}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Univariate":
         if "family" in stored:
-            distribution = _family(stored["family"])(*stored["arguments"])
+            distribution = _distribution(stored["family"], *stored["arguments"])
         else:
             edges, first = np.unique(stored["quantiles"], return_index=True)
-            table = np.diff(_TABLE_LEVELS[first]), edges
-            distribution = stats.rv_histogram(table, density=False, name="tabulated").freeze()
+            table = np.diff(_table_levels()[first]), edges
+            distribution = scipy.stats.rv_histogram(table, density=False, name="tabulated").freeze()
         lower, upper = bounds_from_json([stored["bounds"]])[0]
         scales = stored["scale"], stored["held"]
         start = cls.from_dict(stored["start"]) if "start" in stored else None
@@ -201,17 +207,22 @@ class Univariate:
         return cls(stored["name"], distribution, *scales, lower, upper, *flags, start=start)
 
 
-_TABLE_LEVELS = special.ndtr(np.linspace(-6, 6, 601))
+def _table_levels() -> Any:
+    return scipy.special.ndtr(np.linspace(-6, 6, 601))
 
 
-def _family(name: str) -> Any:
-    family = getattr(stats, name, None)
-    if not isinstance(family, stats.rv_continuous):
+def _distribution(name: str, *arguments: float) -> Any:
+    if Elementary.covers(name, *arguments):
+        return Elementary(name, *map(float, arguments))
+    family = getattr(scipy.stats, name, None)
+    if not isinstance(family, scipy.stats.rv_continuous):
         known = [
-            key for key, value in vars(stats).items() if isinstance(value, stats.rv_continuous)
+            key
+            for key, value in vars(scipy.stats).items()
+            if isinstance(value, scipy.stats.rv_continuous)
         ]
         raise UqsaError(f"unknown prior distribution {name!r}{suggestion(name, known)}")
-    return family
+    return family(*arguments)
 
 
 class _RandomVariable:
@@ -254,6 +265,6 @@ class _NormalPickler(pickle.Pickler):
     """scipy 1.17 unpickles every `Normal` as a standard one, because of its `__new__`."""
 
     def reducer_override(self, obj: object) -> Any:
-        if type(obj) is stats.Normal:
+        if type(obj) is scipy.stats.Normal:
             return object.__new__, (type(obj),), vars(obj)
         return NotImplemented

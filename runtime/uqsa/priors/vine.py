@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
-from scipy.interpolate import PchipInterpolator
+import scipy  # which imports its parts at their first use
 
 from uqsa.core.types import Array
 from uqsa.priors.coordinates import Coordinates
@@ -40,7 +39,8 @@ class Vine:
         self.names, self.bounds, self.history = tuple(names), bounds, tuple(history)
         self._knots, self._copula_json, self._precision = knots, copula, precision
         self._coordinates = Coordinates(bounds)
-        self._scores = [PchipInterpolator(row, _SCORES, extrapolate=False) for row in knots]
+        monotone = scipy.interpolate.PchipInterpolator
+        self._scores = [monotone(row, _SCORES, extrapolate=False) for row in knots]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Vine.from_dict, (self.to_dict(),)
@@ -51,25 +51,21 @@ class Vine:
     ) -> "Vine":
         import pyvinecopulib as pv
 
+        from uqsa.priors.copula import fit_copula
+
         u = Coordinates(bounds).from_theta(draws)
         knots = []
         for column in u.T:
             centre, unit = np.median(column), column.std()
             kernel = pv.core.Kde1d.from_data((column - centre) / unit)
-            core = np.maximum.accumulate(kernel.icdf(special.ndtr(_CORE))) + 1e-9 * _CORE
+            core = np.maximum.accumulate(kernel.icdf(scipy.special.ndtr(_CORE))) + 1e-9 * _CORE
             low, high = np.maximum([core[2] - core[0], core[-1] - core[-3]], 0.2) / 0.4
             beyond = _TAIL - _CORE[-1]
             row = np.concatenate([core[0] - low * beyond[::-1], core, core[-1] + high * beyond])
             knots.append(centre + unit * row)
         copula = ""
         if len(names) > 1:
-            families = [pv.BicopFamily.indep, pv.BicopFamily.gaussian, pv.BicopFamily.tll]
-            # The quicker "itau" would drop the nonparametric family without a word, and Kendall's
-            # tau, the usual choice of pairs, is blind to a bend.
-            controls = pv.FitControlsVinecop(
-                families, "mle", tree_criterion="hoeffd", selection_criterion="bic"
-            )
-            copula = pv.Vinecop.from_data(pv.to_pseudo_obs(u), controls).to_json()
+            copula = fit_copula(pv.to_pseudo_obs(u)).to_json()
         precision = np.asarray(np.linalg.pinv(np.atleast_2d(np.cov(u.T)), hermitian=True))
         return cls(names, bounds, np.array(knots), copula, precision, history)
 
@@ -84,7 +80,7 @@ class Vine:
         slope = np.column_stack([score(x, 1) for score, x in zip(self._scores, u.T, strict=True)])
         total: Array = (np.log(slope) - z**2 / 2 - np.log(2 * np.pi) / 2).sum(axis=1)
         if self._copula_json and len(u):
-            levels = np.clip(special.ndtr(np.nan_to_num(z)), _EDGE, 1 - _EDGE)
+            levels = np.clip(scipy.special.ndtr(np.nan_to_num(z)), _EDGE, 1 - _EDGE)
             total += self._copula.logpdf(levels)
         return np.asarray(total - self._coordinates.log_jacobian(u))
 
@@ -104,7 +100,7 @@ class Vine:
 
     def ppf(self, u: Array) -> Array:
         levels = self._copula.inverse_rosenblatt(u) if self._copula_json else u
-        z = special.ndtri(np.clip(levels, _EDGE, 1 - _EDGE))
+        z = scipy.special.ndtri(np.clip(levels, _EDGE, 1 - _EDGE))
         columns = []
         for score, knots, wanted in zip(self._scores, self._knots, z.T, strict=True):
             fine = np.interp(
