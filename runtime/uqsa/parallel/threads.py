@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from uqsa.core.cpu import usable_cores
 from uqsa.core.errors import TimeLimitError
 from uqsa.core.types import Array
 from uqsa.parallel import deadline, mpi
+
+S = TypeVar("S")
+T = TypeVar("T")
 
 # In vector operations, of which a core does a few billion in a second.
 _SLICE = 50_000_000
@@ -31,6 +35,27 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its threads
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """NumPy and SciPy each bring a BLAS whose idle threads spin, and so hold up the other's."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+def mapped(function: Callable[[S], T], items: Sequence[S], threads: int | None) -> Iterator[T]:
+    """`map` on threads, a few items at a time, so that results do not pile up and Ctrl-C acts."""
+    count = threads or default_threads()
+    for start in range(0, len(items), count):
+        yield from (map if count == 1 else _pool().map)(function, items[start : start + count])
+
+
+def meanwhile(work: Callable[[], T]) -> Future[T]:
+    """For brief work that releases the GIL."""
+    return _pool().submit(work)
 
 
 def eigh(matrices: Array, threads: int | None) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special, stats
+from scipy import linalg, sparse, special, stats
 
 from uqsa.core.checks import check_count, check_level
 from uqsa.core.types import Array, Communicator
@@ -22,9 +22,10 @@ from uqsa.designs import monte_carlo
 from uqsa.designs.factors import MOST_RUNS, Seed
 from uqsa.parallel.mpi import collective
 from uqsa.parallel.progress import progress
+from uqsa.parallel.threads import mapped, one_blas_thread
 from uqsa.sensitivity.results.intervals import largest_share, note_on_tails, student_quantile
 from uqsa.sensitivity.results.tables import Indices, labelled
-from uqsa.sensitivity.runs.collection import collect_runs
+from uqsa.sensitivity.runs.collection import Runs, collect_runs
 from uqsa.sensitivity.runs.evaluation import common_generator
 from uqsa.sensitivity.runs.segments import effective_sizes, note_on_size, segments, uniform_scores
 from uqsa.sensitivity.runs.values import Indexes
@@ -33,6 +34,7 @@ _SEGMENTS = 10
 _MOST_TERMS = 400
 _MOST_DEGREE = 12
 _DRAWS_PER_TERM = 12
+_BLOCK = 48  # terms that are solved for at a time
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,8 +77,15 @@ def shapley(
     check_count("permutations", permutations, 8, MOST_RUNS)
     rng = common_generator(seed)
     runs = collect_runs(x, y, partial(monte_carlo, n=n, seed=rng), drop_failed, threads)
+    runs.require(max(10 * len(runs.names), 4 * _SEGMENTS), "uqsa.shapley")
+    with one_blas_thread():
+        return _effects(runs, rng, permutations, confidence, threads)
+
+
+def _effects(
+    runs: Runs, rng: np.random.Generator, permutations: int, confidence: float, threads: int | None
+) -> Shapley:
     p = len(runs.names)
-    runs.require(max(10 * p, 4 * _SEGMENTS), "uqsa.shapley")
     segment, uniform = segments(runs, _SEGMENTS), uniform_scores(runs.x)
     effective = effective_sizes(uniform, segment)
     functions = [_functions(*columns) for columns in zip(runs.x.T, uniform.T, strict=True)]
@@ -90,15 +99,7 @@ def shapley(
         rounds = [[np.array(order)] for order in itertools.permutations(range(p))]
     else:
         rounds = [[(order := rng.permutation(p)), order[::-1]] for _ in range(permutations // 2)]
-    effects, squares, left_out = 0.0 * game.blank, 0.0 * game.blank, 0.0 * game.blank
-    with progress("Shapley effects", len(rounds), "orders") as show:
-        for done, orders in enumerate(rounds):
-            gains, plain = (
-                np.mean(part, axis=0) for part in zip(*map(game.gains, orders), strict=True)
-            )
-            effects, squares = effects + gains / len(rounds), squares + gains**2 / len(rounds)
-            left_out = left_out + plain / len(rounds)
-            show(done + 1)
+    effects, squares, left_out = _averages(game, rounds, threads)
     variance = left_out.var(axis=0) * (len(left_out) - 1)
     if not every_order:
         variance += np.maximum(squares - effects**2, 0) / (len(rounds) - 1)
@@ -120,6 +121,23 @@ def shapley(
     )
 
 
+def _averages(
+    game: "_VarianceGame", rounds: list[list[Indexes]], threads: int | None
+) -> tuple[Array, Array, Array]:
+    """Over the rounds: the gains, their squares, and the gains with each segment left out."""
+
+    def play(orders: list[Indexes]) -> list[Array]:
+        return [np.mean(part, axis=0) for part in zip(*map(game.gains, orders), strict=True)]
+
+    effects = squares = left_out = game.blank
+    with progress("Shapley effects", len(rounds), "orders") as show:
+        for done, (gains, plain) in enumerate(mapped(play, rounds, threads)):
+            effects, squares = effects + gains / len(rounds), squares + gains**2 / len(rounds)
+            left_out = left_out + plain / len(rounds)
+            show(done + 1)
+    return effects, squares, left_out
+
+
 def _functions(x: Array, uniform: Array) -> Array:
     """Orthonormal functions of one input, (degree, run).
 
@@ -139,22 +157,20 @@ def _functions(x: Array, uniform: Array) -> Array:
 def _simplest_terms(most_degree: list[int], count: int) -> Indexes:
     """(term, input): whole shells of equal ∏(degree + 1), so that no input is favoured."""
     p = len(most_degree)
-    terms = {(0,) * p}
-    for limit in range(2, 200):
-        higher = {
-            (*term[:i], term[i] + 1, *term[i + 1 :])
-            for term in terms
-            for i in range(p)
-            if term[i] < most_degree[i]
-            and math.prod(degree + 1 for degree in term) * (term[i] + 2) <= limit * (term[i] + 1)
-        }
-        # Where the interactions are too many, higher powers of single inputs may still fit in.
-        single = {term for term in higher if term.count(0) == p - 1}
-        if len(terms | higher) <= count:
-            terms |= higher
-        elif len(terms | single) <= count:
-            terms |= single
-        else:
+    terms, added, shells = set[tuple[int, ...]](), {(0,) * p}, dict[tuple[int, ...], int]()
+    for limit in range(2, 201):
+        terms |= added
+        for term in added:
+            shell = math.prod(degree + 1 for degree in term)
+            for i, degree in enumerate(term):
+                if degree < most_degree[i]:
+                    above = (*term[:i], degree + 1, *term[i + 1 :])
+                    shells[above] = shell // (degree + 1) * (degree + 2)
+        added = {term for term, shell in shells.items() if shell <= limit} - terms
+        if len(terms) + len(added) > count:
+            # Where the interactions are too many, higher powers of single inputs may still fit in.
+            added = {term for term in added if term.count(0) == p - 1}
+        if len(terms) + len(added) > count:
             break
     return np.array(sorted(terms))
 
@@ -176,9 +192,9 @@ class _VarianceGame:
             moments.append(terms @ y[own])
             squares.append((y[own] ** 2).sum(axis=0))
         ridge = 1e-9 * len(y) * np.eye(len(degrees))  # for inputs that determine each other
-        self.grams = np.sum(grams, axis=0) - np.array(grams) + ridge
-        self.own = np.array(moments)
-        self.others = self.own.sum(axis=0) - self.own
+        self.grams = sum(grams, ridge) - np.array(grams)
+        of_own = np.array(moments)
+        self.moments = np.concatenate([of_own.sum(axis=0) - of_own, of_own], axis=2)  # others, own
         self.squares = np.array(squares)
         self.blank = np.zeros((len(functions), y.shape[1]))
 
@@ -189,18 +205,28 @@ class _VarianceGame:
         """
         turn = (self.uses * (np.argsort(order) + 1)).max(axis=1)
         rank = np.argsort(turn, kind="stable")
-        joins = (turn[rank] == (np.argsort(order) + 1)[:, None]).astype(float)
+        joins = sparse.csr_array(turn[rank] == (np.argsort(order) + 1)[:, None], dtype=float)
         whole = self.squares.sum(axis=0)
         unbiased, total, plain = self.blank.copy(), whole.copy(), []
-        for gram, own, others, squares in zip(
-            self.grams, self.own, self.others, self.squares, strict=True
-        ):
-            cholesky = linalg.cholesky(gram[rank][:, rank], lower=True, check_finite=False)
-            both = np.hstack([others[rank], own[rank]])
-            fit, held = np.hsplit(
-                linalg.solve_triangular(cholesky, both, lower=True, check_finite=False), 2
-            )
+        for gram, moments, squares in zip(self.grams, self.moments, self.squares, strict=True):
+            solved = _whitened(gram.take(rank, 0).take(rank, 1), moments.take(rank, 0))
+            fit, held = np.hsplit(solved, 2)
             unbiased += joins @ (fit * held)
             total -= fit[0] * held[0]
             plain.append(joins @ fit**2 / np.maximum(whole - squares - fit[0] ** 2, 1e-9))
         return unbiased / np.maximum(total, 1.0), np.array(plain)
+
+
+def _whitened(gram: Array, columns: Array) -> Array:
+    """L⁻¹·columns in their place, for the Cholesky factor L of `gram`.
+
+    By products of blocks, which are quicker than LAPACK's substitution and let other threads run.
+    """
+    factor = np.linalg.cholesky(gram)
+    for start in range(0, len(gram), _BLOCK):
+        own = slice(start, start + _BLOCK)
+        inverse = linalg.lapack.dtrtri(factor[own, own], lower=True)[0]
+        if start:
+            columns[own] -= factor[own, :start] @ columns[:start]
+        columns[own] = inverse @ columns[own]
+    return columns
