@@ -51,11 +51,14 @@ class Sheet:
         """`cells` are the panels' rows and columns; by default they fill a grid."""
         from matplotlib import pyplot
 
+        from uqsa.display.lettering import Lettering
+
         usual = 2 if count == 4 else 3 if count <= 9 else 4 if count <= 24 else 6
         self._cells = cells or [divmod(k, usual) for k in range(count)]
         self._shape = tuple(np.max([(0, 0), *self._cells], axis=0) + 1)
         self.width, self.height = width, height
         self.figure: Figure = pyplot.figure(figsize=(1, 1), layout="none")
+        self._ruler = Lettering(1, 1, self.figure.dpi)
         grid = self.figure.add_gridspec(*self._shape)
         self.axes = [self.figure.add_subplot(grid[cell]) for cell in self._cells]
         self._bar: Axes | None = None
@@ -144,7 +147,7 @@ class Sheet:
     def _size(self, artist: Artist | None) -> tuple[float, float]:
         if artist is None or not getattr(artist, "get_text", lambda: True)():
             return 0.0, 0.0
-        box = artist.get_window_extent()
+        box = artist.get_window_extent(self._ruler)
         return box.width / self.figure.dpi, box.height / self.figure.dpi
 
     def _ticks(self, axis: Axis) -> tuple[float, float]:

@@ -4,18 +4,21 @@ import base64
 import io
 import math
 from collections.abc import Sequence
+from concurrent.futures import Future
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from matplotlib import pyplot
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 from uqsa.display.chart import MOST_PANELS, Chart
 from uqsa.display.courses import draw_chart
+from uqsa.display.lettering import Lettering
 from uqsa.display.sheet import Sheet
 from uqsa.display.style import COLOURS, CROWD, DATA_COLOUR, crowd_dots, plain
+from uqsa.parallel.threads import meanwhile
 from uqsa.posterior.posterior import Posterior
 from uqsa.report.adequacy import Adequacy
 
@@ -28,21 +31,32 @@ _DPI, _SHOWN_DPI = 130, 100
 
 
 class Picture(NamedTuple):
-    png: str  # in base 64
+    encoded: Future[str]
     width: int  # in the page's pixels
     height: int
     description: str
+
+    @property
+    def png(self) -> str:
+        """In base 64."""
+        return self.encoded.result()
 
 
 def picture(figure: Figure, description: str) -> Picture:
     """Closes the figure. It is drawn once, where `savefig` would draw it twice."""
     pyplot.close(figure)
     figure.set_dpi(_DPI)
-    pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    file = io.BytesIO()
-    Image.frombytes("RGBA", size, pixels).convert("RGB").save(file, "png", compress_level=4)
+    size = int(figure.bbox.width), int(figure.bbox.height)
+    figure.draw(renderer := Lettering(*size, _DPI))
+    pixels = renderer.buffer_rgba()  # type: ignore[no-untyped-call]
+    image = Image.frombytes("RGB", size, pixels, "raw", "RGBX")
     width, height = (round(_SHOWN_DPI * inches) for inches in figure.get_size_inches())
-    return Picture(base64.b64encode(file.getvalue()).decode(), width, height, description)
+    return Picture(meanwhile(partial(_encoded, image)), width, height, description)
+
+
+def _encoded(image: Image.Image) -> str:
+    image.save(file := io.BytesIO(), "png", compress_level=4)
+    return base64.b64encode(file.getvalue()).decode()
 
 
 def _pieces(items: Sequence[T]) -> list[Sequence[T]]:

@@ -13,6 +13,7 @@ from uqsa.advice.ranking import plot_gains
 from uqsa.core.parameters import to_linear
 from uqsa.core.types import PathLike
 from uqsa.display.style import POSTERIOR_FIGURES
+from uqsa.parallel.threads import one_blas_thread
 from uqsa.posterior.methods import paragraph
 from uqsa.posterior.posterior import Posterior
 from uqsa.report.adequacy import assess
@@ -31,6 +32,7 @@ from uqsa.report.review import review, stored_indices
 from uqsa.report.verdict import verdict
 
 
+@one_blas_thread()
 def write_report(
     posterior: Posterior, path: PathLike, *, figures: str | None = None, threads: int | None = None
 ) -> None:

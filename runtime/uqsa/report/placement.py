@@ -81,17 +81,18 @@ def _loosened(points: Array, paths: Array, links: Any, sizes: Array, penalty: fl
     weight = np.where(np.arange(len(clear)) < len(i), penalty, min(penalty, 3.0))
     near = np.flatnonzero((abs(offsets @ points) < clear + 1).all(axis=1))
     offsets, clear, weight = offsets[near], clear[near], weight[near]
+    pulling, pushing = between.T, offsets.T
 
     def energy(flat: Array) -> tuple[float, Array]:
         apart = np.asarray(between @ flat.reshape(-1, 2))
-        length = np.linalg.norm(apart, axis=1) + 1e-9
+        length = np.hypot(*apart.T) + 1e-9
         strain = length / wanted - 1
-        pull = between.T @ ((strain / wanted / length)[:, None] * apart)
+        pull = pulling @ ((strain / wanted / length)[:, None] * apart)
         relative = offsets @ flat.reshape(-1, 2) / clear
-        reach = ((relative**2) ** 2).sum(axis=1) ** 0.25 + 1e-9  # 1 on a rounded box
+        reach = np.sqrt(np.hypot(*relative.T**2)) + 1e-9  # 1 on a rounded box
         overlap = np.maximum(1.1 - reach, 0)
         slope = relative * relative**2 / clear / (reach * reach**2)[:, None]
-        push = offsets.T @ ((weight * overlap)[:, None] * slope)
+        push = pushing @ ((weight * overlap)[:, None] * slope)
         return (strain @ strain + weight @ overlap**2) / 2, (pull - push).ravel()
 
     found = optimize.minimize(
