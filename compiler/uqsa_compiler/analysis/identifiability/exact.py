@@ -50,6 +50,7 @@ class Formulas:
         self._numbers: dict[Ref, Number] = {}
         self._known: dict[Number, Ref] = {Fraction(0): ZERO, Fraction(1): ONE}
         self._floats: dict[float, Ref] = {}
+        self._applied: dict[tuple[str, tuple[Ref, ...]], Ref] = {}
         self.time = self.graph.cell("TIME")
 
     def unknown(self, name: str) -> Ref:
@@ -74,6 +75,12 @@ class Formulas:
         return value if value is None or not math.isfinite(value) else Fraction(value)
 
     def apply(self, op: str, *args: Ref) -> Ref:
+        """Runs differ in a few values, so most of their operations have been seen before."""
+        if (found := self._applied.get((op, args))) is None:
+            found = self._applied[op, args] = self._simplified(op, *args)
+        return found
+
+    def _simplified(self, op: str, *args: Ref) -> Ref:
         graph, op = self.graph, op.removeprefix("libm_")
         op = _SYNONYMS.get(op, op)
         if op == "clip":

@@ -91,8 +91,11 @@ class _Stage:
 class _Expansion:
     """A run's series, as far as they can be had. `gaps` say why that is not all that it shows."""
 
-    def __init__(self, formulas: Formulas, run: Run, budget: _Budget) -> None:
-        self._formulas, self.source, self._budget = formulas, run, budget
+    def __init__(
+        self, formulas: Formulas, run: Run, budget: _Budget, unsolved: dict[object, str]
+    ) -> None:
+        """`unsolved` has the reason for each steady state that failed, as runs share them."""
+        self._formulas, self.source, self._budget, self._unsolved = formulas, run, budget, unsolved
         self._stages: list[_Stage] = []
         cells = formulas.graph.cells(x for s in run for x in (*s.roots, *s.starts.values()))
         self.uses = np.zeros(len(formulas.unknowns), bool)
@@ -134,6 +137,8 @@ class _Expansion:
         """The stages with their first states. Only one that stays at rest leads on to the next."""
         states: dict[Ref, Residues] = {}
         for k, source in enumerate(self.source):
+            if reason := source.steady and self._unsolved.get(_way(self.source[: k + 1])):
+                raise NoSeriesError(reason)
             if k == len(self._stages):
                 self._stages.append(_Stage(self._formulas, source))
             stage = self._stages[k]
@@ -147,13 +152,27 @@ class _Expansion:
                 and not self._expanded(stage.rates, unknowns, states, stage, 1)[0].any()
             )
             if stage.steady and not at_rest:
-                n, width = len(states), len(states) + unknowns.shape[1]
-                self._budget.spend(steady.ITERATIONS * (stage.rates.work(1, width) + n * n * width))
-                states = steady.steady_state(stage.rates, unknowns, states, rng)
+                states = self._steady_state(k, unknowns, states, rng)
             yield stage, states
             is_passed = is_last or stage.steady or at_rest
             if not (is_passed or (stage.is_timeless and _goes_on(source, self.source[k + 1]))):
                 raise NoSeriesError("events during a run")
+
+    def _steady_state(
+        self, k: int, unknowns: Residues, states: dict[Ref, Residues], rng: np.random.Generator
+    ) -> dict[Ref, Residues]:
+        rates, n, width = self._stages[k].rates, len(states), len(states) + unknowns.shape[1]
+        self._budget.spend(steady.ITERATIONS * (rates.work(1, width) + n * n * width))
+        try:
+            return steady.steady_state(rates, unknowns, states, rng)
+        except NoSeriesError as error:
+            self._unsolved[_way(self.source[: k + 1])] = str(error)
+            raise
+
+
+def _way(stages: Run) -> object:
+    """All that decides where the states get to."""
+    return tuple((x.begins, *x.starts.items(), *x.rates.items()) for x in stages)
 
 
 def _goes_on(stage: Stage, following: Stage) -> bool:
@@ -218,7 +237,8 @@ def structure_of(description: Description, problem: Problem, work: float) -> Str
         return Structure(np.eye(p, dtype=np.int64), [], [_TOO_LARGE], operations)
     built = builder.build()
     symmetries, fixed = echelon(scaling_symmetries(builder.formulas, built, rng))
-    runs = [_Expansion(builder.formulas, run, budget) for run in built]
+    unsolved: dict[object, str] = {}
+    runs = [_Expansion(builder.formulas, run, budget, unsolved) for run in built]
     identity = np.eye(symmetries.shape[1], dtype=np.int64)
     points = rng.integers(1, PRIME, (POINTS, len(identity)))
     # With one unknown held for each symmetry, the series can stop as soon as nothing is left.
