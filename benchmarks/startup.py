@@ -74,6 +74,7 @@ def main():
         ("`uqsa-compile --only simulate` of AKAP79", (compiler, AKAP79, "--only", "simulate"), 3),
         ("`uqsa-compile` of AKAP79, every kernel", (compiler, AKAP79), 8),
         ("`uqsa run AKAR4.xlsx`", (PROGRAMS / "uqsa", "run", workbook, "-o", "out"), 20),
+        ("`uqsa run AKAR4`", (PROGRAMS / "uqsa", "run", "AKAR4", "-o", "out"), 5),
     ):
         seconds = wall_time(lambda command=command: cold(*command), 3)
         table.row(f"{label}, cold cache, s", table.at_most(seconds, limit))

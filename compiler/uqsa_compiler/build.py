@@ -3,7 +3,8 @@
 import dataclasses
 import importlib
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from importlib import resources
@@ -25,6 +26,7 @@ from uqsa.core.disk.cache import (
 )
 from uqsa.core.disk.checksums import sealed_json
 from uqsa.core.disk.files import discarding, remove_drafts, staged
+from uqsa.core.errors import UqsaError
 from uqsa.core.structure import Structure
 from uqsa_compiler import toolchain
 from uqsa_compiler.frontend import additions
@@ -107,6 +109,32 @@ class Builder:
             (draft / KERNEL_FILE).write_text(sealed_json(record), "utf-8")
             toolchain.build_library(draft, library_name(folder), units, target)
             shutil.rmtree(folder, ignore_errors=True)  # what is left of a damaged one
+        with suppress(OSError):
+            _mark_of_solver(kind, target).touch()
+
+
+def _mark_of_solver(kind: str, target: str) -> Path:
+    """An empty file, which is quicker to find than the solver's objects. Only speed needs it."""
+    key = digest(_generator(), toolchain.fingerprint(target))
+    return cache_folder() / "objects" / f"{kind}-{key}"
+
+
+@contextmanager
+def solvers_ahead() -> Iterator[None]:
+    """Within this, the solvers for a fit are compiled in the background, if the cache lacks them.
+
+    They take longer than all else in a first run, and do not depend on the model.
+    """
+    target = cpu.best_target()
+    with ExitStack() as compilers:
+        with suppress(UqsaError, OSError):  # building the kernel will say so
+            for kind, folder in (("derivatives", "sensitivities"), ("simulate", "ode")):
+                if not _mark_of_solver(kind, target).exists():
+                    from uqsa_compiler.kernels import methods, rendering
+
+                    files, units = rendering.render_solver(folder, methods.DEFAULT, {})
+                    compilers.enter_context(toolchain.compiling_ahead(files, units, target))
+        yield
 
 
 def equations_digest(description: Description) -> str:

@@ -5,11 +5,15 @@ import os
 import platform
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Event
 
 from uqsa.core.cpu import TARGETS
 from uqsa.core.disk.cache import (
@@ -23,9 +27,11 @@ from uqsa.core.disk.cache import (
 )
 from uqsa.core.disk.files import discarding, staged
 from uqsa.core.errors import UqsaError
+from uqsa_compiler.kernels.sources import included_by
 
 FLAGS = ["-std=gnu11", "-O2", "-fno-math-errno", "-ffp-contract=fast", "-Wno-psabi"]
 _SHARED = ["-fPIC", "-fvisibility=hidden"]
+_GLANCE = 0.02  # seconds between looks at a compiler that may have to be stopped
 
 
 def flags(target: str) -> list[str]:
@@ -54,16 +60,34 @@ def compiler() -> list[str]:
     )
 
 
-def _run(arguments: Sequence[str | Path], folder: Path) -> None:
+def _run(arguments: Sequence[str | Path], folder: Path, stop: Event | None = None) -> None:
+    """Once `stop` is set, the compiler is ended, and so fails."""
     program, words = compiler(), list(map(str, arguments))
     if any(Path(part).stem in ("zig", "ziglang") for part in program):
         # zig has its own names for processors, builds for this very one unless it is told not to,
         # and adds debugging data.
         words = ["-mcpu=baseline", "-g0", *(word for word in words if word != "-march=x86-64")]
     command = [*program, *words]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise UqsaError(f"the C compiler failed: {shlex.join(command)}\n{done.stderr[-2000:]}")
+    with tempfile.TemporaryFile("w+", errors="replace") as said:
+        is_apart = stop is not None  # so that the programs which it starts can be ended with it
+        process = subprocess.Popen(
+            command, cwd=folder, stdout=said, stderr=said, start_new_session=is_apart
+        )
+        while stop and process.poll() is None:
+            if stop.wait(_GLANCE):
+                _end(process)
+                break
+        if process.wait():
+            said.seek(0)
+            raise UqsaError(f"the C compiler failed: {shlex.join(command)}\n{said.read()[-2000:]}")
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(OSError):  # it has just finished
+        if sys.platform == "win32":
+            process.terminate()
+        else:
+            os.killpg(process.pid, signal.SIGTERM)
 
 
 def _sources(folder: Path) -> dict[str, bytes]:
@@ -71,29 +95,67 @@ def _sources(folder: Path) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in sorted(folder.glob("*.[ch]"))}
 
 
+def _object_of(unit: str, sources: Mapping[str, bytes], target: str) -> Path:
+    """Its place in the cache. Kernels share it if they agree in all that it includes."""
+    needed, wanted = dict[str, bytes](), [unit]
+    while wanted:
+        if (name := wanted.pop()) in sources and name not in needed:
+            needed[name] = sources[name]
+            wanted += included_by(sources[name].decode(errors="replace"))
+    key = digest(fingerprint(target), compiler(), unit, sorted(needed.items()))
+    (cache_folder() / "objects").mkdir(parents=True, exist_ok=True)
+    return cache_folder() / "objects" / f"{key}.o"
+
+
+def _compile_once(
+    folder: Path, unit: str, shared: Path, target: str, stop: Event | None = None
+) -> None:
+    with lock(shared):
+        if not (is_intact(shared) or (stop and stop.is_set())):
+            with staged(shared, durable=False) as draft:
+                _run([*flags(target), "-c", unit, "-o", draft], folder, stop)
+                seal_of(shared).write_bytes(file_digest(draft))
+
+
 def build_library(folder: Path, library: str, units: Iterable[str], target: str) -> None:
     """Compiles `model.c` in `folder`, and links it with the `units` that all models share."""
-    includable = {name: text for name, text in _sources(folder).items() if name != "model.c"}
-
-    def compile_unit(unit: str) -> Path:
-        if unit == "model.c":
-            _run([*flags(target), "-c", unit, "-o", "model.o"], folder)
-            return folder / "model.o"
-        key = digest(fingerprint(target), compiler(), unit, includable)
-        shared = cache_folder() / "objects" / f"{key}.o"
-        with lock(shared):
-            if not is_intact(shared):
-                with staged(shared, durable=False) as draft:
-                    _run([*flags(target), "-c", unit, "-o", draft], folder)
-                    seal_of(shared).write_bytes(file_digest(draft))
-        return shared
-
-    (cache_folder() / "objects").mkdir(parents=True, exist_ok=True)
+    sources = _sources(folder)
+    shared = {unit: _object_of(unit, sources, target) for unit in units}
     with ThreadPoolExecutor() as pool:
-        objects = list(pool.map(compile_unit, ["model.c", *units]))
-    _run([*flags(target), "-shared", *objects, "-o", library, "-lm"], folder)
-    objects[0].unlink()
+        jobs = [pool.submit(_run, [*flags(target), "-c", "model.c", "-o", "model.o"], folder)]
+        jobs += [
+            pool.submit(_compile_once, folder, *item, target) for item in [*shared.items()][1:]
+        ]
+        # The solver comes first. Here, Ctrl-C can end a wait for whoever else compiles it.
+        for item in [*shared.items()][:1]:
+            _compile_once(folder, *item, target)
+        for job in jobs:
+            job.result()
+    _run([*flags(target), "-shared", "model.o", *shared.values(), "-o", library, "-lm"], folder)
+    (folder / "model.o").unlink()
     seal_of(folder / library).write_bytes(file_digest(folder / library))
+
+
+@contextmanager
+def compiling_ahead(files: Mapping[str, str], units: Sequence[str], target: str) -> Iterator[None]:
+    """Within this, the `units` are compiled in turn, for `build_library` to find or wait for.
+
+    What is unfinished at the end is dropped. Failures are left for `build_library` to meet.
+    """
+    stop = Event()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        folder = Path(scratch)
+        for name, text in files.items():
+            (folder / name).write_text(text, "utf-8")
+        sources = _sources(folder)
+        shared = {unit: _object_of(unit, sources, target) for unit in units}
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                for item in shared.items():
+                    pool.submit(_compile_once, folder, *item, target, stop)
+                yield
+            finally:
+                stop.set()
 
 
 def rebuilt_library(stored: Path, units: Sequence[str], target: str) -> Path:

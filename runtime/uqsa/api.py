@@ -148,7 +148,7 @@ def compile(
 
     if isinstance(source, Description):
         return _built(source)
-    return _built(_with_remarks_shown(read_model(source, tables, units)))
+    return _built(with_remarks_shown(read_model(source, tables, units)))
 
 
 def from_antimony(
@@ -158,10 +158,10 @@ def from_antimony(
 
     >>> uqsa.from_antimony("A -> B; k*A; A = 10; B = 0; k = 0.5")
     """
-    return _built(_with_remarks_shown(read_model(text, tables, units, is_antimony=True)))
+    return _built(with_remarks_shown(read_model(text, tables, units, is_antimony=True)))
 
 
-def _with_remarks_shown(description: Description) -> Description:
+def with_remarks_shown(description: Description) -> Description:
     for remark in description.remarks:
         logging.getLogger("uqsa").warning(remark)
     return description

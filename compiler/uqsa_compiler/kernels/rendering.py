@@ -1,7 +1,7 @@
 """Fills the templates, which gives the C files of a kernel."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from uqsa.core.manifest import Manifest
 from uqsa_compiler.codegen import printing
 from uqsa_compiler.codegen.schedule import Routine
 from uqsa_compiler.codegen.tape import FUNCTIONS, write_tapes
+from uqsa_compiler.kernels.methods import RosenbrockMethod
 from uqsa_compiler.kernels.noise import traced_families
 from uqsa_compiler.kernels.plan import KernelPlan
 from uqsa_compiler.kernels.sources import gather_sources
@@ -74,15 +75,23 @@ def render_kernel(
     plan: KernelPlan, folder: str, **more: object
 ) -> tuple[dict[str, str], list[str]]:
     """A kernel's `files` and `units`, from the model.c.j2 and the solver of a template folder."""
-    template = environment().get_template
     budget = _FOR_DERIVATIVES if folder in ("sensitivities", "adjoint") else _FOR_VALUES
+    model = _render_model(plan, f"{folder}/model.c.j2", budget, **more)
+    return render_solver(folder, plan.method, {"model.c": model})
+
+
+def render_solver(
+    folder: str, method: RosenbrockMethod | None, own: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """The same around a model's `own` files, on which the `units` do not depend."""
+    template = environment().get_template
     generated = {
-        "model.c": _render_model(plan, f"{folder}/model.c.j2", budget, **more),
+        **own,
         "operations.h": template("simd/operations.h.j2").render(functions=FUNCTIONS),
         **noise_sources(),
     }
-    if plan.method:
-        generated["tableau.h"] = template("ode/stepper/tableau.h.j2").render(method=plan.method)
+    if method:
+        generated["tableau.h"] = template("ode/stepper/tableau.h.j2").render(method=method)
     units = [f"{folder}_solver.c", "tape.c", "noise.c"]
     return gather_sources(generated, *units), units
 

@@ -1,6 +1,8 @@
 """The `uqsa` and `uqsa-compile` programs."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -25,6 +27,8 @@ _SHARED = ("run", "fit", "profile", "sample", "abc", "predict", "sensitivity", "
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _collect_seldom()
     parser = argparse.ArgumentParser(
         prog="uqsa",
         description="Calibrate a reaction network and find out which parameters matter.",
@@ -43,9 +47,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 def compile_main(argv: Sequence[str] | None = None) -> int:
     from uqsa.cli.commands import compile as command
 
+    if argv is None:
+        _collect_seldom()
     parser = argparse.ArgumentParser(prog="uqsa-compile")
     _configure(parser, command)
     return _execute(parser, argv)
+
+
+def _collect_seldom() -> None:
+    """Imports make most of a command's objects, and searching those for garbage finds none."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 def _configure(parser: argparse.ArgumentParser, command: ModuleType) -> None:

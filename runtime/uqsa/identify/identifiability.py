@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from uqsa.identify.numerical_rank import POINTS, TOO_LARGE, numerical_rank
 from uqsa.identify.verdicts import NO, UNDECIDED, YES, Identifiability
 from uqsa.model.model import Model
 
-if TYPE_CHECKING:
-    pass
+UNTESTED = "the numerical test could not be made: "
 
 
 class Limits(NamedTuple):
@@ -120,7 +119,7 @@ def _examined(
         try:
             rank = numerical_rank(model, examined, bounds, steps, threads)
         except UqsaError as error:
-            reason += f", and the numerical test could not be made: {error.message.splitlines()[0]}"
+            reason += f", and {UNTESTED}{error.message.splitlines()[0]}"
             if error.message == TOO_LARGE and limits != THOROUGH:
                 reason += " here (`uqsa check --thorough` goes further)"
         else:

@@ -2,6 +2,9 @@
 
 import ctypes
 import shutil
+import sys
+import time
+from contextlib import nullcontext
 from importlib import resources
 
 import pytest
@@ -9,7 +12,7 @@ import pytest
 from small_models import describe
 from uqsa.core.cpu import best_target
 from uqsa_compiler import build, toolchain
-from uqsa_compiler.kernels import ode, stochastic
+from uqsa_compiler.kernels import ode, sensitivities, stochastic
 from uqsa_compiler.kernels.sources import gather_sources
 
 
@@ -69,3 +72,56 @@ def test_a_shared_unit_is_compiled_again_when_what_it_includes_changes(included,
         (tmp_path / included).write_text(f"{exported} int number(void) {{ return {number}; }}\n")
         toolchain.build_library(tmp_path, f"{number}.so", ["unit.c"], best_target())
         assert ctypes.CDLL(str(tmp_path / f"{number}.so")).number() == number
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("UQSA_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "objects"
+
+
+def wait_for(condition):
+    for _ in range(3000):
+        if condition():
+            return
+        time.sleep(0.01)
+    raise TimeoutError
+
+
+def test_a_unit_that_was_compiled_ahead_serves_a_kernel_with_other_files(own_cache, tmp_path):
+    unit = '__attribute__((visibility("default"))) int number(void) { return 7; }\n'
+    with toolchain.compiling_ahead({"unit.c": unit}, ["unit.c"], best_target()):
+        wait_for(lambda: list(own_cache.glob("[!.]*.o")))
+    before = {path: path.stat().st_ino for path in own_cache.iterdir()}
+    for name, text in {"unit.c": unit, "model.c": "", "other.h": "int other;"}.items():
+        (tmp_path / name).write_text(text)
+    toolchain.build_library(tmp_path, "seven.so", ["unit.c"], best_target())
+    assert ctypes.CDLL(str(tmp_path / "seven.so")).number() == 7
+    assert {path: path.stat().st_ino for path in own_cache.iterdir()} == before
+
+
+def test_a_compiler_that_is_ahead_ends_with_the_command(own_cache, tmp_path, monkeypatch):
+    slow = "import pathlib, sys, time; pathlib.Path(sys.argv[1]).touch(); time.sleep(60)"
+    slow += "; pathlib.Path(sys.argv[-1]).touch()"
+    command = [sys.executable, "-c", slow, str(tmp_path / "started")]
+    monkeypatch.setattr(toolchain, "compiler", lambda: command)
+    with toolchain.compiling_ahead({"a.c": "", "b.c": ""}, ["a.c", "b.c"], best_target()):
+        wait_for((tmp_path / "started").exists)
+    assert not list(own_cache.iterdir())
+
+
+def test_the_solvers_that_are_compiled_ahead_are_those_of_the_kernels(own_cache, monkeypatch):
+    ahead = []
+    monkeypatch.setattr(toolchain, "compiling_ahead", lambda *x: nullcontext(ahead.append(x)))
+    with build.solvers_ahead():
+        decay = describe({"A": 9}, {"k": 1}, ["A -> : k*A"])
+    for (files, units, target), kernel in zip(ahead, (sensitivities, ode), strict=True):
+        whole = kernel.generate(decay)
+        early, late = (
+            {name: text.encode() for name, text in x.items()} for x in (files, whole.files)
+        )
+        assert units == whole.units
+        for unit in units:
+            assert toolchain._object_of(unit, early, target) == toolchain._object_of(
+                unit, late, target
+            )

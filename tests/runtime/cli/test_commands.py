@@ -13,6 +13,7 @@ import pytest
 import uqsa
 from small_models import build
 from uqsa.cli import compile_main, main
+from uqsa.identify import remembered
 from uqsa_compiler import toolchain
 
 
@@ -137,3 +138,29 @@ def test_no_command_overwrites_its_model(command, tables, capsys):
 def test_a_folder_is_no_place_for_a_table(tmp_path, capsys):
     assert main(["simulate", "AKAR4", "-o", str(tmp_path)]) == 2
     assert f"{tmp_path} is a folder; name a file" in capsys.readouterr().err
+
+
+def test_check_remembers_identifiability_only_while_it_holds(tables, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("UQSA_CACHE", str(tmp_path / "cache"))
+    calls, examine = [], remembered.examine
+    monkeypatch.setattr(remembered, "examine", lambda *x: calls.append(x) or examine(*x))
+
+    def checked():
+        assert main(["check", str(tables)]) == 0
+        return capsys.readouterr().out.partition("Identifiability")[2]
+
+    first = checked()
+    assert "3 of 3" in first
+    assert (checked(), len(calls)) == (first, 1)
+    [stored] = (tmp_path / "cache" / "identifiability").iterdir()
+    edit(stored, "exact", "guess")
+    assert (checked(), len(calls)) == (first, 2)
+    edit(tables / "Reaction.tsv", "kcat_AKARp*", "0*kcat_AKARp*")
+    assert "3 of 3" not in checked()
+
+
+def test_check_needs_no_scipy_stats(tmp_path):
+    script = "import sys, uqsa.cli; uqsa.cli.main(['check', 'AKAR4']); print(*sys.modules)"
+    modules = python(script, tmp_path).communicate()[0].split()
+    assert b"uqsa.priors" in modules
+    assert b"scipy.stats" not in modules

@@ -7,7 +7,10 @@ One whose results are not just the files of -o and --plot lists them in `outputs
 from __future__ import annotations
 
 import argparse
+import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,7 +75,30 @@ def open_model(arguments: argparse.Namespace) -> Model:
     """The model that the options of `add_model_arguments` describe."""
     from uqsa.api import compile
 
-    model = compile(arguments.model, tables=arguments.tables, units=arguments.units)
+    return _chosen(
+        compile(arguments.model, tables=arguments.tables, units=arguments.units), arguments
+    )
+
+
+@contextmanager
+def opened_to_fit(arguments: argparse.Namespace, *modules: str) -> Iterator[Model]:
+    """`open_model`, with the C compiler at work while it is read and `modules` are imported."""
+    from uqsa.api import compile, locate, read_model, with_remarks_shown
+    from uqsa.engine.folder import is_compiled
+
+    if is_compiled(path := locate(arguments.model)):
+        yield open_model(arguments)
+        return
+    from uqsa_compiler.build import solvers_ahead
+
+    with solvers_ahead():
+        description = with_remarks_shown(read_model(path, arguments.tables, arguments.units))
+        for name in modules:
+            importlib.import_module(name)
+        yield _chosen(compile(description), arguments)
+
+
+def _chosen(model: Model, arguments: argparse.Namespace) -> Model:
     if arguments.experiments:
         model = model.select(arguments.experiments)
     return model.with_parameters(arguments.free) if arguments.free else model

@@ -63,9 +63,10 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _show_identifiability(model: Model, outputs: Sequence[str], thorough: bool) -> None:
-    from uqsa.identify.identifiability import QUICK, THOROUGH, examine
+    from uqsa.identify.identifiability import QUICK, THOROUGH
+    from uqsa.identify.remembered import examine_once
 
-    found = examine(model, outputs, THOROUGH if thorough else QUICK)
+    found = examine_once(model, outputs, THOROUGH if thorough else QUICK)
     print(f"\nIdentifiability: {found.tally}")
     for remark in found.remarks:
         lines = textwrap.wrap(_printable(remark), 96, break_long_words=False)

@@ -12,17 +12,20 @@ examples:
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from uqsa.cli.commands import (
     DONE,
     NOT_CONVERGED,
     add_model_arguments,
-    open_model,
+    opened_to_fit,
     options_given,
     seed_number,
 )
 from uqsa.core.disk.files import write_table
+
+if TYPE_CHECKING:
+    from uqsa.model.model import Model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +67,11 @@ def is_netcdf(out: str | None) -> bool:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    model = open_model(arguments)
+    with opened_to_fit(arguments, "uqsa.optimise") as model:
+        return _fit(model, arguments)
+
+
+def _fit(model: Model, arguments: argparse.Namespace) -> int:
     from uqsa.display.style import save_figure
     from uqsa.optimise import fit
 

@@ -20,7 +20,7 @@ from uqsa.cli.commands import (
     NOT_CONVERGED,
     add_figures_argument,
     add_model_arguments,
-    open_model,
+    opened_to_fit,
 )
 from uqsa.cli.commands.sample import add_sampler_arguments, sampler_options
 from uqsa.core.disk.files import remove, write_table
@@ -28,6 +28,7 @@ from uqsa.core.disk.inputs import same_file
 from uqsa.core.errors import UqsaError
 
 if TYPE_CHECKING:
+    from uqsa.model.model import Model
     from uqsa.posterior.posterior import Posterior
     from uqsa.sensitivity.variance.binned_sobol import BinnedSobol
 
@@ -53,10 +54,17 @@ def outputs(arguments: argparse.Namespace) -> list[Path]:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    with opened_to_fit(arguments, "uqsa.mcmc.sampling", "uqsa.report", "h5netcdf") as model:
+        from uqsa.parallel.threads import one_blas_thread
+
+        with one_blas_thread():
+            return _run(model, arguments)
+
+
+def _run(model: Model, arguments: argparse.Namespace) -> int:
     from uqsa.api import locate
 
     folder = Path(arguments.out)
-    model = open_model(arguments)
     if same_file(folder, locate(arguments.model)):
         raise UqsaError(f"{folder} holds the model; name another folder for the results")
     if model.points["data"].isna().all():

@@ -13,11 +13,14 @@ examples:
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from uqsa.cli.commands import DONE, NOT_CONVERGED, add_model_arguments, open_model
+from uqsa.cli.commands import DONE, NOT_CONVERGED, add_model_arguments, opened_to_fit
 from uqsa.cli.commands.fit import add_driver_arguments, given_options
 from uqsa.core.errors import UqsaError
+
+if TYPE_CHECKING:
+    from uqsa.model.model import Model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +55,11 @@ def sampler_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    model = open_model(arguments)
+    with opened_to_fit(arguments, "uqsa.mcmc.sampling") as model:
+        return _sample(model, arguments)
+
+
+def _sample(model: Model, arguments: argparse.Namespace) -> int:
     from uqsa.mcmc.sampling import sample
     from uqsa.sequential.sampling import sample_sequentially
 
