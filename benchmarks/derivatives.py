@@ -28,7 +28,7 @@ from uqsa.optimise.descent import descend
 from uqsa.target.likelihood import likelihood_of
 from uqsa.target.target import Objective
 from uqsa.target.tolerance import ChosenSolverOptions
-from uqsa_compiler.formats.petab.writer import write_petab
+from uqsa_compiler.formats.petab.export import write_petab
 from uqsa_compiler.formats.reading import read
 
 CHECKED = 3

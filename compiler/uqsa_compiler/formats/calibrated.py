@@ -1,27 +1,32 @@
 """A description brought up to date with what a compiled model has become."""
 
 import math
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from sympy import Expr, Symbol
+from sympy import Symbol
 
-from uqsa.core.data.experiment import Event, Experiment, Setting
+from uqsa.core.data.experiment import Experiment
 from uqsa.core.data.problem import Problem
 from uqsa.core.parameters import to_linear
+from uqsa_compiler.formats.events import steps_of
 from uqsa_compiler.formats.infix import as_formula
 from uqsa_compiler.formats.losses import named
-from uqsa_compiler.formats.names import set_at_start, set_by_schedules, with_parameters_apart
+from uqsa_compiler.formats.names import (
+    set_at_start,
+    set_by_schedules,
+    with_parameters_apart,
+    with_values,
+)
 from uqsa_compiler.frontend.arithmetic import apply, number, plain
 from uqsa_compiler.frontend.description import Description, Quantity, TriggeredEvent
-from uqsa_compiler.frontend.operators import DOSE, TIME
+from uqsa_compiler.frontend.operators import TIME
 
 
 def with_problem(model: Description, problem: Problem) -> Description:
     """With its values, θ and experiments. The parameters that data called for are declared."""
     values = {name: value for name, value in problem.values.items() if not math.isnan(value)}
     values |= {p.name: float(to_linear(p.value, p.scale)) for p in problem.parameters}
-    model = _with_values(model, values)
+    model = with_values(model, values)
     known = model.values
     added = (Quantity(p.name, values[p.name]) for p in problem.parameters if p.name not in known)
     noise = {output: Symbol(name) for output, name in problem.noise.items()}
@@ -36,35 +41,17 @@ def with_problem(model: Description, problem: Problem) -> Description:
     )
 
 
-def _with_values(model: Description, values: Mapping[str, float | Expr]) -> Description:
-    return replace(
-        model,
-        species=tuple(replace(s, value=values.get(s.name, s.value)) for s in model.species),
-        quantities=tuple(replace(q, value=values.get(q.name, q.value)) for q in model.quantities),
-    )
-
-
 def as_performed(model: Description, experiment: Experiment) -> tuple[Description, list[str]]:
     """The model whose own course is the experiment's, which must not pre-equilibrate.
 
     Its values become initial values, and its schedule triggered events.
     """
     model = replace(model, experiments=(experiment,))
-    declared = model.values
     model, notes = with_parameters_apart(model, set_at_start(model) | set_by_schedules(model))
     (experiment,) = model.experiments
     dosed = sorted({name for row in experiment.measurements for name, _ in row.doses})
-    # What is left of a name that the experiment sets means the model's value, as in A = 2*A.
-    former = {Symbol(x): as_formula(declared[x]) for x in experiment.values if x not in dosed}
-    starts = {
-        name: plain(as_formula(value).xreplace(former)) for name, value in experiment.values.items()
-    }
-    steps = [
-        (event.time, step)
-        for event in experiment.events
-        for step in _steps(event, model, former)
-        if step
-    ]
+    starts = {name: plain(as_formula(value)) for name, value in experiment.values.items()}
+    steps = [(event.time, step) for event in experiment.events for step in steps_of(event, model)]
     events = (
         TriggeredEvent(
             f"scheduled_{k + 1}",
@@ -87,25 +74,9 @@ def as_performed(model: Description, experiment: Experiment) -> tuple[Descriptio
     notes += [note for note, applies in others.items() if applies]
     used = {event.transformation for event in experiment.events}
     performed = replace(
-        _with_values(model, starts),
+        with_values(model, starts),
         events=(*model.events, *events),
         transformations=tuple(t for t in model.transformations if t.name not in used),
         experiments=(),
     )
     return performed, notes + named("doses not written, of", dosed)
-
-
-def _steps(
-    event: Event, model: Description, former: Mapping[Expr, Expr]
-) -> Iterator[dict[str, Expr]]:
-    """In their order. The assignments within one are simultaneous."""
-
-    def amounts(settings: Mapping[str, Setting]) -> Iterator[tuple[str, Expr]]:
-        return ((name, as_formula(value).xreplace(former)) for name, value in settings.items())
-
-    for change in (t for t in model.transformations if t.name == event.transformation):
-        dose = {} if math.isnan(event.dose) else {DOSE: number(event.dose)}
-        yield {name: formula.xreplace(dose) for name, formula in change.assignments}
-    yield dict(amounts(event.set))
-    yield {name: Symbol(name) * factor for name, factor in amounts(event.multiply)}
-    yield {name: Symbol(name) + amount for name, amount in amounts(event.add)}

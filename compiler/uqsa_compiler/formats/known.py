@@ -77,7 +77,7 @@ def _read_petab(path: Path, options: Options) -> Description:
 
 
 def _write_petab(model: Description, path: Path, version: int | None = None) -> list[str]:
-    from uqsa_compiler.formats.petab.writer import write_petab
+    from uqsa_compiler.formats.petab.export import write_petab
 
     return write_petab(model, path, version)
 

@@ -1,4 +1,4 @@
-"""Names that a format accepts, and θ kept apart from what experiments set."""
+"""Changes that writers make to a description: to its names, its values and its θ."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -60,8 +60,13 @@ def set_by_schedules(model: Description) -> set[str]:
     }
 
 
-def with_parameters_apart(model: Description, changed: set[str]) -> tuple[Description, list[str]]:
-    """Where θ names something in `changed`, a parameter of its own gives that its first value."""
+def with_parameters_apart(
+    model: Description, changed: set[str], kept: Collection[str] = ()
+) -> tuple[Description, list[str]]:
+    """Where θ names something in `changed`, a parameter of its own gives that its first value.
+
+    In experiments, the other such names give way to their numbers, unless they are `kept`.
+    """
     names = model_names(model)
     moved = {
         p.name: replace(p, name=unused_name(f"{p.name}_initial", names))
@@ -71,18 +76,16 @@ def with_parameters_apart(model: Description, changed: set[str]) -> tuple[Descri
     starts = {name: Symbol(parameter.name) for name, parameter in moved.items()}
     # A name in an experiment means the value that its run starts with, whatever happens later.
     meant: dict[Setting, Setting] = {
-        q.name: q.value
-        for q in model.quantities
-        if q.name in changed and isinstance(q.value, float)
+        name: value
+        for name, value in model.values.items()
+        if name in changed and name not in kept and isinstance(value, float)
     }
     meant |= {name: parameter.name for name, parameter in moved.items()}
+    model = with_values(model, starts)
+    added = (Quantity(p.name, float(to_linear(p.value, p.scale))) for p in moved.values())
     apart = replace(
         model,
-        species=tuple(replace(s, value=starts.get(s.name, s.value)) for s in model.species),
-        quantities=(
-            *(replace(q, value=starts.get(q.name, q.value)) for q in model.quantities),
-            *(Quantity(p.name, float(to_linear(p.value, p.scale))) for p in moved.values()),
-        ),
+        quantities=(*model.quantities, *added),
         parameters=tuple(moved.get(p.name, p) for p in model.parameters),
         experiments=tuple(_with_settings(experiment, meant) for experiment in model.experiments),
     )
@@ -131,4 +134,13 @@ def _with_settings(experiment: Experiment, meant: Mapping[Setting, Setting]) -> 
             for event in experiment.events
         ],
         measurements=map(resolved, experiment.measurements),
+    )
+
+
+def with_values(model: Description, values: Mapping[str, float | Expr]) -> Description:
+    """With other values for some species and quantities."""
+    return replace(
+        model,
+        species=tuple(replace(s, value=values.get(s.name, s.value)) for s in model.species),
+        quantities=tuple(replace(q, value=values.get(q.name, q.value)) for q in model.quantities),
     )

@@ -221,3 +221,74 @@ def test_a_citation_is_kept_though_its_model_lacks_a_metaid(data, tmp_path):
     uqsa.convert(data / "petab-problems/Boehm_JProteomeRes2014", tmp_path / "m.xml")
     document = libsbml.readSBMLFromFile(str(tmp_path / "m.xml"))
     assert document.getModel().getCVTerm(0).getResourceURI(0).endswith("10.1021/pr5006923")
+
+
+@pytest.fixture(scope="module")
+def reversible():
+    return uqsa.from_antimony("A -> B; k*A - j*B; A = 10; B = 0; k = 0.5; j = 0.1")
+
+
+def written_and_read(model, folder, to):
+    notes = uqsa.convert(model, folder / "m", to)
+    return read(folder / "m"), notes
+
+
+@pytest.mark.parametrize("to", ["plain", "sbtab"])
+@pytest.mark.parametrize("output", ["A", "B"])
+def test_the_doses_of_a_species_that_is_an_output_stay_doses(reversible, tmp_path, to, output):
+    doses, data = {"A": [1, 2, 4], "j": [0.1, 0.2, 0.3]}, {output: [0.5, 0.9, 1.7]}
+    curve = Experiment("curve", 2, data, {output: 0.1}, doses=doses)
+    back, _ = written_and_read(reversible.with_experiments(curve), tmp_path, to)
+    assert back.experiments[0].measurements == curve.measurements
+
+
+def test_a_plan_keeps_its_deviations(reversible, tmp_path):
+    plan = Experiment("plan", [4, 5], errors={"B": [0.25, 0.5]}, t0=0)
+    back, _ = written_and_read(reversible.with_experiments(plan), tmp_path, "plain")
+    assert [row.error for row in back.experiments[0].measurements] == [0.25, 0.5]
+
+
+def test_petab_gets_the_number_of_a_species_that_an_experiment_names(reversible, tmp_path):
+    runs = [
+        Experiment(name, [1], {"B": [3]}, {"B": 1}, values=values, t0=0)
+        for name, values in (("double", {"A": "2*A"}), ("equal", {"B": "A"}))
+    ]
+    back, _ = written_and_read(reversible.with_experiments(runs), tmp_path, "petab")
+    assert [e.values for e in back.experiments] == [{"A": 20}, {"B": 10}]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "0.5|linear||",
+        "-0.3|log10||",
+        "1|ln||2",
+        "0.5|linear|0.01|",
+        "0.5|linear||8",
+        "0.5|linear|-1|",
+        "-0.5|linear||",
+        "0|linear||",
+    ],
+)
+def test_a_default_prior_stays_one_and_stays_where_it_was(tmp_path, row):
+    tables = decay(Parameter=f"id|value|scale|min|max\nk|{row}")
+    model = uqsa.compile(frames_of(tables)).with_nominal([0.7])
+    back, notes = written_and_read(model, tmp_path, "plain")
+    old, new = model.declared[0].prior, back.parameters[0].prior
+    assert new.defaulted and new.scale == old.scale and not notes
+    assert_allclose(*([*x.arguments, x.lower, x.upper] for x in (new, old)), atol=1e-12)
+    assert back.parameters[0].value == 0.7
+
+
+def test_a_default_prior_that_the_format_has_to_declare_is_named(reversible, tmp_path):
+    model = reversible.with_experiments(Experiment("e", [1], {"B": [3]}, {"B": 1}, t0=0))
+    notes = uqsa.convert(model, tmp_path / "declared", "petab")
+    assert "default priors written as declared ones, for: k, j" in notes
+    table = pd.read_csv(path := tmp_path / "declared" / "parameters.tsv", sep="\t")
+    table.drop(columns=["objectivePriorType", "objectivePriorParameters"]).to_csv(
+        path, sep="\t", index=False
+    )
+    for to, is_kept in (("petab1", True), ("petab2", True), ("plain", False)):
+        notes = uqsa.convert(tmp_path / "declared", tmp_path / to, to)
+        assert all(p.prior.defaulted == is_kept for p in read(tmp_path / to).parameters)
+        assert any("default priors" in note for note in notes) != is_kept

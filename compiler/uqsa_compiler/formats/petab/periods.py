@@ -9,11 +9,12 @@ from itertools import groupby
 from sympy import Expr, Symbol
 
 from uqsa.core.data.experiment import Event, Experiment, Measurement, Setting, is_measured
+from uqsa_compiler.formats.events import steps_of
 from uqsa_compiler.formats.infix import as_formula, as_setting
 from uqsa_compiler.formats.petab.protocols import Changes, Period, written_out
 from uqsa_compiler.frontend.arithmetic import number
 from uqsa_compiler.frontend.description import Description
-from uqsa_compiler.frontend.operators import DOSE, TIME
+from uqsa_compiler.frontend.operators import TIME
 
 
 @dataclass(frozen=True)
@@ -76,21 +77,13 @@ def _formulas(settings: Mapping[str, Setting]) -> dict[str, Expr]:
 
 def _composed(events: list[Event], model: Description) -> dict[str, Expr]:
     """Events in a row as one set of simultaneous changes."""
-    transformations = {item.name: item.assignments for item in model.transformations}
     changes: dict[str, Expr] = {}
-    for event in events:
-        assignments = transformations[event.transformation] if event.transformation else ()
-        for step in (
-            {name: formula.xreplace({DOSE: number(event.dose)}) for name, formula in assignments},
-            _formulas(event.set),
-            {name: Symbol(name) * by for name, by in _formulas(event.multiply).items()},
-            {name: Symbol(name) + by for name, by in _formulas(event.add).items()},
-        ):
-            before = {Symbol(name): value for name, value in changes.items()}
-            changes |= {
-                name: (written_out(value, model.formulas) if before else value).xreplace(before)
-                for name, value in step.items()
-            }
+    for step in (step for event in events for step in steps_of(event, model)):
+        before = {Symbol(name): value for name, value in changes.items()}
+        changes |= {
+            name: (written_out(value, model.formulas) if before else value).xreplace(before)
+            for name, value in step.items()
+        }
     return changes
 
 

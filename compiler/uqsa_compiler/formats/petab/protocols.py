@@ -12,6 +12,7 @@ from sympy import Expr, Symbol
 
 from uqsa.core.data.experiment import Event, Experiment, Measurement, Setting
 from uqsa.core.errors import Place
+from uqsa_compiler.formats.names import model_names, with_values
 from uqsa_compiler.frontend.arithmetic import apply, number
 from uqsa_compiler.frontend.description import Definition, Description, Quantity, Transformation
 from uqsa_compiler.frontend.names import names_in, unused_name
@@ -60,8 +61,7 @@ class Restart:
 
     def __init__(self, model: Description, targets: set[str]) -> None:
         self._dynamic = dynamic_names(model)
-        values = {species.name: species.value for species in model.species}
-        values |= {quantity.name: quantity.value for quantity in model.quantities}
+        values = model.values
         values |= {definition.name: definition.formula for definition in model.definitions}
         changed = targets | self._dynamic
         self._defaults = {
@@ -94,10 +94,7 @@ class Protocols:
         self._compartments = {species.compartment for species in model.species}
         self._numbers = {q.name for q in model.quantities if isinstance(q.value, float)}
         self._numbers -= dynamic_names(model) | targets
-        self._taken = {
-            item.name
-            for item in (*model.species, *model.quantities, *model.definitions, *model.reactions)
-        }
+        self._taken = set(model_names(model))
         self._starts: dict[str, dict[Expr, float]] = {}  # by target, each formula's number
         self._transformations: dict[str, Transformation] = {}
 
@@ -123,13 +120,12 @@ class Protocols:
         )
 
     def model(self) -> Description:
-        model = self._model
+        declared = self._model.values
+        model = with_values(self._model, {x: self._start(x, declared[x]) for x in self._starts})
         selectors = [Quantity(self._selector(target), 0.0, "input") for target in self._starts]
-        quantities = [replace(q, value=self._start(q.name, q.value)) for q in model.quantities]
         return replace(
             model,
-            species=tuple(replace(s, value=self._start(s.name, s.value)) for s in model.species),
-            quantities=(*quantities, *selectors),
+            quantities=(*model.quantities, *selectors),
             transformations=tuple(self._transformations.values()),
         )
 
@@ -154,9 +150,7 @@ class Protocols:
     def _selector(self, target: str) -> str:
         return unused_name(f"{target}_condition", self._taken)
 
-    def _start(self, target: str, default: float | Expr) -> float | Expr:
-        if target not in self._starts:
-            return default
+    def _start(self, target: str, default: float | Expr) -> Expr:
         selector, pieces = Symbol(self._selector(target)), []
         for value, choice in self._starts[target].items():
             pieces += [value, apply("eq", [selector, number(choice)])]

@@ -1,6 +1,5 @@
 """A PEtab table as rows of text that know their line, which petab's own loaders forget."""
 
-import difflib
 import math
 import re
 from collections import Counter
@@ -12,18 +11,16 @@ from pathlib import Path
 from uqsa.core.errors import Place, UqsaError, suggestion
 from uqsa.core.grids.cells import SheetCell, keyword
 from uqsa.core.grids.files import read_grids
-from uqsa.core.grids.findings import Findings
+from uqsa.core.grids.findings import Findings, misspelling_of
 from uqsa.core.grids.grid import Grid
 from uqsa_compiler.formats.petab.columns import Columns
 
 MISSING = {"NA", "N/A", "#N/A"}
 
 
-def near_miss(name: str, known: Iterable[str]) -> str:
-    """The known name that is too close for `name` to mean anything else, or nothing."""
-    folded = {candidate.casefold(): candidate for candidate in known}
-    close = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.9)
-    return folded[close[0]] if close else ""
+def near_miss(name: str, known: Iterable[str]) -> str | None:
+    """Only a very close one, as PEtab allows further columns and keys."""
+    return misspelling_of(name, known, likeness=0.9)
 
 
 def read_number(text: str) -> float:

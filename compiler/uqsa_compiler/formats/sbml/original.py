@@ -9,6 +9,7 @@ from uqsa_compiler.formats.sbml.annotations import elements_of
 from uqsa_compiler.formats.sbml.document import SBase
 from uqsa_compiler.formats.sbml.screening import DECORATIVE_PACKAGES, PACKAGE
 from uqsa_compiler.formats.sbml.unit_definitions import add_unit
+from uqsa_compiler.formats.sbml.units import SPELLINGS
 
 _OK = libsbml.LIBSBML_OPERATION_SUCCESS
 # The units that levels 1 and 2 know without a definition, and the model's attributes in level 3.
@@ -20,7 +21,7 @@ _BUILT_IN = {
     "length": ("metre", 1),
 }
 _DEFAULTS = ("Substance", "Extent", "Time", "Volume", "Area", "Length")
-_SPELLINGS = {"liter": "litre", "meter": "metre", "Celsius": "kelvin"}
+_SPELLINGS = SPELLINGS | {"Celsius": "kelvin"}
 _PARTS_OF_EVENTS = ("getTrigger", "getDelay", "getPriority")
 
 Pairs = Iterator[tuple[SBase, SBase]]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from uqsa.core.errors import UqsaError
+from uqsa_compiler.formats.names import with_values
 from uqsa_compiler.formats.sbml.document import open_document, with_annotations
 from uqsa_compiler.formats.sbml.model import ModelReader
 from uqsa_compiler.formats.sbml.source import Source
@@ -61,9 +62,4 @@ def settle_missing_values(model: Description, unvalued: Mapping[str, UqsaError])
     ones = solved | {q.name for q in model.quantities if q.role == "compartment"}
     values = {name: 1.0 if name in ones else math.nan for name in unvalued}
     remarks = [f"{unvalued[name]}; no equation needs it" for name in unvalued if name not in solved]
-    return replace(
-        model,
-        species=tuple(replace(s, value=values.get(s.name, s.value)) for s in model.species),
-        quantities=tuple(replace(q, value=values.get(q.name, q.value)) for q in model.quantities),
-        remarks=(*model.remarks, *remarks),
-    )
+    return replace(with_values(model, values), remarks=(*model.remarks, *remarks))

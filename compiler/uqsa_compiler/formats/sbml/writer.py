@@ -7,12 +7,11 @@ import libsbml
 from sympy import Expr, Symbol
 
 from uqsa.core.errors import UqsaError
-from uqsa_compiler.formats.infix import TRUTHS, is_literal, split
 from uqsa_compiler.formats.losses import named, renamed
 from uqsa_compiler.formats.names import identifiers, model_names
 from uqsa_compiler.formats.sbml.annotations import annotate, elements_of
 from uqsa_compiler.formats.sbml.document import SBase, whole_document
-from uqsa_compiler.formats.sbml.mathml import OPERATOR_NAMES
+from uqsa_compiler.formats.sbml.mathml_writer import Mathml
 from uqsa_compiler.formats.sbml.original import Original
 from uqsa_compiler.formats.sbml.unit_definitions import UnitWriter
 from uqsa_compiler.frontend.arithmetic import number
@@ -24,10 +23,6 @@ from uqsa_compiler.frontend.description import (
     TriggeredEvent,
 )
 from uqsa_compiler.frontend.names import unused_name
-from uqsa_compiler.frontend.operators import TIME
-
-NODE_TYPES = {name: kind for kind, name in OPERATOR_NAMES.items()}
-NODE_TYPES |= {"rateOf": libsbml.AST_FUNCTION_RATE_OF}
 
 
 def write_sbml(model: Description, path: Path) -> list[str]:
@@ -91,6 +86,7 @@ class SbmlWriter:
         self.compartments = {s.compartment for s in model.species if s.compartment}
         self.compartments |= {q.name for q in model.quantities if q.role == "compartment"}
         self.sizes = {r.name: size for r in model.reactions if (size := self._size(r)) != 1}
+        self._mathml = Mathml(self.ids, self.sizes)
         self._write()
 
     def new_id(self, wanted: str) -> str:
@@ -129,7 +125,7 @@ class SbmlWriter:
         for rule in source.rate_rules:
             self._rule(self.model.createRateRule(), self.ids[rule.name], rule.formula)
         for constraint in source.algebraic_rules:
-            self.model.createAlgebraicRule().setMath(self._node(constraint.formula))
+            self.model.createAlgebraicRule().setMath(self._mathml.node(constraint.formula))
         for reaction in source.reactions:
             self._reaction(reaction)
         for event in source.events:
@@ -155,12 +151,12 @@ class SbmlWriter:
 
     def _rule(self, rule: SBase, id_: str, formula: Expr) -> None:
         rule.setVariable(id_)
-        rule.setMath(self._node(formula))
+        rule.setMath(self._mathml.node(formula))
 
     def _initial(self, id_: str, formula: Expr) -> None:
         assignment = self.model.createInitialAssignment()
         assignment.setSymbol(id_)
-        assignment.setMath(self._node(formula))
+        assignment.setMath(self._mathml.node(formula))
 
     def _quantity(self, quantity: Quantity) -> None:
         id_, is_compartment = self.ids[quantity.name], quantity.name in self.compartments
@@ -238,7 +234,7 @@ class SbmlWriter:
         for name in sorted(symbol.name for symbol in law.free_symbols):
             if name in self.species and name not in listed:
                 element.createModifier().setSpecies(self.ids[name])
-        element.createKineticLaw().setMath(self._node(law))
+        element.createKineticLaw().setMath(self._mathml.node(law))
 
     def _participant(self, reference: SBase, name: str, coefficient: Expr) -> None:
         reference.setSpecies(self.ids[name])
@@ -261,54 +257,12 @@ class SbmlWriter:
         element.setId(self.new_id(event.name))
         element.setUseValuesFromTriggerTime(event.values_from_trigger_time)
         trigger = element.createTrigger()
-        trigger.setMath(self._node(event.trigger, truth=True))
+        trigger.setMath(self._mathml.node(event.trigger, truth=True))
         trigger.setInitialValue(event.initially_true)
         trigger.setPersistent(event.persistent)
         if event.delay is not None:
-            element.createDelay().setMath(self._node(event.delay))
+            element.createDelay().setMath(self._mathml.node(event.delay))
         if event.priority is not None:
-            element.createPriority().setMath(self._node(event.priority))
+            element.createPriority().setMath(self._mathml.node(event.priority))
         for name, formula in event.assignments:
             self._rule(element.createEventAssignment(), self.ids[name], formula)
-
-    def _node(self, formula: Expr, truth: bool = False) -> SBase:
-        """Truths and numbers are kept apart, as tools written before version 2 need that."""
-        if formula.is_Symbol or is_literal(formula):
-            operator, node = "", self._leaf(formula)
-        else:
-            operator, operands = split(formula)
-            nodes = [
-                self._node(
-                    x,
-                    operator in ("not", "and", "or", "xor")
-                    or (operator, i % 2) == ("piecewise", 1),
-                )
-                for i, x in enumerate(operands)
-            ]
-            if operator == "log10":
-                operator, nodes = "log", [self._leaf(number(10)), *nodes]
-            node = _tree(operator, nodes)
-        zero, one = self._leaf(number(0)), self._leaf(number(1))
-        if truth == (operator in TRUTHS):
-            return node
-        return _tree("neq", [node, zero]) if truth else _tree("piecewise", [one, node, zero])
-
-    def _leaf(self, formula: Expr) -> SBase:
-        if not formula.is_Symbol:
-            node = libsbml.ASTNode(libsbml.AST_REAL)
-            small = formula.is_Integer and abs(formula) < 2**31
-            node.setValue(int(formula) if small else float(formula))
-            return node
-        node = libsbml.ASTNode(libsbml.AST_NAME_TIME if formula == TIME else libsbml.AST_NAME)
-        node.setName("time" if formula == TIME else self.ids[formula.name])
-        size = self.sizes.get(formula.name)
-        return node if size is None else _tree("divide", [node, self._leaf(size)])
-
-
-def _tree(operator: str, children: list[SBase]) -> SBase:
-    node = libsbml.ASTNode(NODE_TYPES[operator])
-    if operator == "rateOf":
-        node.setName(operator)
-    for child in children:
-        node.addChild(child)
-    return node

@@ -14,6 +14,7 @@ from uqsa.core.errors import UqsaError, suggestion
 from uqsa.core.grids.findings import Findings
 from uqsa.core.grids.frames import Frames
 from uqsa.core.types import PathLike
+from uqsa_compiler.formats.names import set_at_start
 from uqsa_compiler.formats.tables.annotations import with_annotations
 from uqsa_compiler.formats.tables.conversion.defaults import sbml_system, unit_system
 from uqsa_compiler.formats.tables.conversion.dimensions import Dimensions
@@ -130,15 +131,6 @@ def _report_unused(model: Description, base: Description | None, findings: Findi
 
 def _without_set_parameters(model: Description, listed: set[str]) -> Description:
     """An SBML parameter that experiments set is an input, unless Parameter has it `listed`."""
-    set_by_experiments = {
-        name
-        for experiment in model.experiments
-        for values in (
-            experiment.values,
-            experiment.preequilibration or {},
-            *(dict(row.doses) for row in experiment.measurements if row.doses),
-        )
-        for name in values
-    } - listed
+    set_by_experiments = set_at_start(model) - listed
     free = (parameter for parameter in model.parameters if parameter.name not in set_by_experiments)
     return replace(model, parameters=tuple(free))

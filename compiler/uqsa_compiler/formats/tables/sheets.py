@@ -17,6 +17,12 @@ Row = dict[str, str | float]
 LONGEST_NAME = 31  # of a sheet
 WIDEST_COLUMN = 60
 
+# Words that would be taken for an empty cell, a truth or a heading, in any letter case.
+KEYWORDS = {
+    *("na", "nan", "null", "nil", "none", "true", "false", "yes", "no", "id", "name", "time"),
+    *("dose", "type", "event", "preequilibration", "unit", "timeunit", "weight", "condition"),
+    *("experiment", "relativeto", "normalize", "normalise"),
+}
 SBTAB_HEADINGS = {"id": "ID", "stdv": "Std"}
 SBTAB_VALUES = {
     "Compound": "InitialValue",

@@ -1,34 +1,32 @@
 """A description as tables, by the headings of the plain dialect."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 from sympy import Expr
 
-from uqsa.core.data.experiment import EVERY_OUTPUT, Event, Experiment, Measurement, Setting
 from uqsa.core.disk.files import inert
 from uqsa.core.errors import UqsaError
-from uqsa.core.grids.cells import keyword
-from uqsa_compiler.formats.infix import MATHML_NAMES, as_formula, as_setting, call, infix, joined
-from uqsa_compiler.formats.losses import Changes, grouped, named, renamed
+from uqsa_compiler.formats.infix import MATHML_NAMES, call, infix, joined
+from uqsa_compiler.formats.losses import Changes, grouped, renamed
 from uqsa_compiler.formats.names import (
     identifiers,
     model_names,
     set_at_start,
     with_parameters_apart,
 )
-from uqsa_compiler.formats.petab.priors import table_cells
 from uqsa_compiler.formats.tables.annotations import MODEL, annotations_of, as_cells
 from uqsa_compiler.formats.tables.flattening import (
     flattened,
     keeps_compartments,
     refuse_what_tables_lack,
 )
-from uqsa_compiler.formats.tables.sheets import LONGEST_NAME, Row, Sheet, written
+from uqsa_compiler.formats.tables.priors import table_cells
+from uqsa_compiler.formats.tables.protocol_writer import ProtocolWriter, grouping
+from uqsa_compiler.formats.tables.sheets import KEYWORDS, Row, Sheet
 from uqsa_compiler.frontend.description import (
     Description,
     Item,
@@ -46,18 +44,6 @@ SPELLINGS = {
     **{"ln": call("log"), "lt": joined("<"), "leq": joined("<="), "eq": joined("==")},
     **{"and": joined("&&"), "or": joined("||")},
 }
-NORMALISATIONS = {"max": "Max", "range": "Norm"}
-# Words that would be taken for an empty cell, a truth or a heading, in any letter case.
-KEYWORDS = {
-    *("na", "nan", "null", "nil", "none", "true", "false", "yes", "no", "id", "name", "time"),
-    *("dose", "type", "event", "preequilibration", "unit", "timeunit", "weight", "condition"),
-    *("experiment", "relativeto", "normalize", "normalise"),
-}
-ROLES = {
-    *("experiment", "measurement", "simulation", "compound", "species", "parameter", "input"),
-    *("constant", "expression", "reaction", "output", "observable", "transformation"),
-    *("compartment", "default", "event", "rule"),
-}
 
 
 class TableWriter:
@@ -66,8 +52,9 @@ class TableWriter:
     def __init__(self, model: Description, sbtab: bool) -> None:
         refuse_what_tables_lack(model)
         self.sbtab = sbtab
-        varying = {item.name for item in (*model.species, *model.rate_rules)}
-        model, self.losses = with_parameters_apart(model, varying | set_at_start(model))
+        species = {item.name for item in model.species}
+        changed = species | {rule.name for rule in model.rate_rules} | set_at_start(model)
+        model, self.losses = with_parameters_apart(model, changed, kept=species)
         self.located = sbtab and keeps_compartments(model)
         if not self.located:
             model, losses = flattened(model)
@@ -85,10 +72,11 @@ class TableWriter:
             **self.ids,
         }
         self.sheets: list[Sheet] = []
-        self._titles = ROLES | {f"{role}s" for role in ROLES} | KEYWORDS
         self._network()
         self._annotate()
-        self._experiments()
+        protocols = ProtocolWriter(model, sbtab, self.ids, self.output_ids, self.change_ids)
+        self.sheets += protocols.sheets
+        self.losses += protocols.losses
 
     def _annotate(self) -> None:
         own, taken = annotations_of(self.model), {*self.ids.values(), *self.output_ids.values()}
@@ -217,154 +205,9 @@ class TableWriter:
             "shape": "" if output.shape is None else self._formula(output.shape, output),
             "detection limit": "" if output.detection_limit is None else output.detection_limit,
             "increment": "TRUE" * output.increment,
-            "scale per": self._grouping(output.scale_per),
-            "offset per": self._grouping(output.offset_per),
+            "scale per": grouping(output.scale_per, self.ids),
+            "offset per": grouping(output.offset_per, self.ids),
         }
-
-    def _grouping(self, name: str) -> str:
-        return str(inert(self.ids.get(name, name)))
-
-    def _title(self, wanted: str) -> str:
-        """A name for a file or sheet that differs from the others in more than case."""
-        title = stem = re.sub(r"[^\w.-]|^[.-]", "_", wanted)[:LONGEST_NAME]
-        count = 1
-        while keyword(title) in self._titles or not keyword(title):
-            count += 1
-            title = f"{stem[: LONGEST_NAME - len(str(count)) - 1]}_{count}"
-        self._titles.add(keyword(title))
-        return title
-
-    def _setting(self, value: Setting) -> str | float:
-        if not isinstance(value, str):
-            return "" if math.isnan(value) else value
-        text = as_setting(as_formula(value), self.ids)
-        return f"({text})" if isinstance(text, str) and text[0] == "-" else text
-
-    def _settings(self, values: Mapping[str, Setting], prefix: str = ">") -> Row:
-        return {prefix + self.ids[name]: self._setting(value) for name, value in values.items()}
-
-    def _experiments(self) -> None:
-        controls = {e.relative_to for e in self.model.experiments if e.measurements}
-        experiments = [e for e in self.model.experiments if e.measurements or e.name in controls]
-        empty = (
-            e.name for e in self.model.experiments if not (e.measurements or e.name in controls)
-        )
-        titles = {e.name: self._title(e.name) for e in experiments}
-        self.losses += [*named("experiments without rows not written", empty), *renamed(titles)]
-        rows: list[Row] = []
-        self.sheets += [Sheet("Experiments", "Experiments", rows)] if experiments else []
-        reacting = {species.name for species in self.model.species if not species.boundary}
-        increments = {output.name for output in self.model.outputs if output.increment}
-        before: dict[tuple[tuple[str, Setting], ...], Row] = {}
-        for experiment in experiments:
-            title, values = titles[experiment.name], experiment.values
-            dosed = any(row.doses for row in experiment.measurements)
-            row: Row = {"id": title, "type": "dose response" if dosed else "time series"}
-            row["t0"] = experiment.t0
-            if experiment.events:
-                row["event"] = schedule = self._title(f"{title}_events")
-                self._add(schedule, map(self._event, experiment.events), "schedule")
-            if (first := experiment.preequilibration) is not None:
-                if (key := tuple(first.items())) not in before:
-                    before[key] = {"id": self._title(f"before_{title}"), **self._settings(first)}
-                row["preequilibration"] = before[key]["id"]
-                values = {**{k: v for k, v in first.items() if k not in reacting}, **values}
-            row["normalize"] = " ".join(
-                f"{NORMALISATIONS.get(rule, rule.replace('row:', 'Time_'))}_{self.output_ids[name]}"
-                for name, rule in experiment.normalise.items()
-            )
-            row["relative to"] = (
-                titles[str(experiment.relative_to)] if experiment.relative_to else ""
-            )
-            rows.append(row | self._settings(values))
-            # An empty cell of a wide table would end a period, or call for a scale.
-            is_long = any(m.groups or m.output in increments for m in experiment.measurements)
-            self._add(title, (self._long_data if is_long else self._data)(experiment), "data")
-        rows += before.values()
-
-    def _event(self, event: Event) -> Row:
-        return {
-            "time": event.time,
-            "transformation": self.change_ids.get(event.transformation or "", ""),
-            "dose": self._setting(event.dose),
-            **self._settings(event.set, ">SET:"),
-            **self._settings(event.multiply, ">MUL:"),
-            **self._settings(event.add, ">ADD:"),
-        }
-
-    def _data(self, experiment: Experiment) -> list[Row]:
-        """Measurements share a row where they did before, or where they had a row each."""
-        outputs = {output.name: output for output in self.model.outputs}
-        labels: set[str] = set()
-        apart = len({m.row for m in experiment.measurements}) == len(experiment.measurements)
-        fillers: Row = {}
-        rows: list[Row] = []
-        alike: dict[object, list[Row]] = defaultdict(list)
-        for m in experiment.measurements:
-            measured = {} if m.output == EVERY_OUTPUT else self._measured(m)
-            names = outputs[m.output].placeholders if measured else ()
-            given = self._settings(dict(zip(names, m.placeholders, strict=False)))
-            fillers |= given
-            candidates = alike[m.time, m.doses, apart or m.row]
-            for row in candidates:
-                agrees = all(row.get(name, value) == value for name, value in given.items())
-                if measured and agrees and not measured.keys() & row.keys():
-                    break
-            else:
-                # The reader takes a repeated label for a group, and # or % for a comment.
-                label = str(inert(m.row.lstrip("#% ") or str(len(rows) + 1)))
-                label = f"{label}_{len(rows) + 1}" if label in labels else label
-                labels.add(label)
-                rows.append(row := {"id": label, "time": m.time, **self._settings(dict(m.doses))})
-                candidates.append(row)
-            row.update(measured | given)
-        missing = {
-            f">{self.output_ids[m.output]}": "NA" for m in experiment.measurements if m.output
-        }
-        # A cell without data still needs its placeholders, to be simulated.
-        return [
-            row | {k: v for k, v in (missing | fillers).items() if k not in row} for row in rows
-        ]
-
-    def _long_data(self, experiment: Experiment) -> list[Row]:
-        outputs = {output.name: output for output in self.model.outputs}
-        taken = {name.casefold() for name in (*self.ids.values(), *self.output_ids.values())}
-        what, value = (
-            next(word for word in words if word not in taken or word == words[-1])
-            for words in (("output", "observable", "readout"), ("value", "reading", "datum"))
-        )
-        rows: list[Row] = []
-        labels: set[tuple[str, str]] = set()
-        for m in experiment.measurements:
-            label = str(inert(m.row.lstrip("#% ") or str(len(rows) + 1)))
-            label = f"{label}_{len(rows) + 1}" if (m.output, label) in labels else label
-            labels.add((m.output, label))
-            for name in [m.output] if m.output else outputs:
-                given = dict(zip(outputs[name].placeholders, m.placeholders, strict=False))
-                row: Row = {"id": label, what: self.output_ids[name], "time": m.time}
-                row |= self._settings(dict(m.doses)) | self._settings(given)
-                for per, group in (pair for pair in m.groups if pair[0] != "time"):
-                    row[f">{self._grouping(per)}"] = str(inert(group))
-                row[value], row[f"~{value}"] = _value_cell(m), self._setting(m.error)
-                rows.append(row)
-        return rows
-
-    def _measured(self, m: Measurement) -> Row:
-        name, error = self.output_ids[m.output], self._setting(m.error)
-        if m.censored:
-            return {f">{name}": _value_cell(m), f"~{name}": error}
-        if math.isnan(m.value):
-            return {f">{name}": "NA"}
-        if self.sbtab or error == "":
-            return {f">{name}": m.value, f"~{name}": error}
-        deviation = error if isinstance(error, str) else written(error)
-        return {f">{name}": f"{written(m.value)};{deviation}"}
-
-
-def _value_cell(m: Measurement) -> str | float:
-    if math.isnan(m.value):
-        return m.censored or "NA"
-    return m.censored + written(m.value) if m.censored else m.value
 
 
 def _identifiers(names: Iterable[str]) -> dict[str, str]:

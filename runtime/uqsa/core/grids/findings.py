@@ -46,8 +46,8 @@ class Findings:
         return "\n".join([f"{count} mistakes in the tables:", *self.mistakes])
 
 
-def misspelling_of(word: str, known: Iterable[str]) -> str | None:
+def misspelling_of(word: str, known: Iterable[str], likeness: float = 0.8) -> str | None:
     """The known word that `word` is so close to that it cannot safely be passed over."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    close = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.8)
+    close = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=likeness)
     return by_folded[close[0]] if close else None

@@ -173,10 +173,11 @@ def prior_of(entry: Entry, value: Value) -> Marginal:
             scale, lower, upper = "log10", math.log10(lower), math.log10(upper)
         arguments = ((lower + upper) / 2, width * (upper - lower) / 5)
         return Marginal(name, arguments, scale, lower, upper)
-    return _default(linear_value(centre, scale, entry["median"]), scale, lower, upper)
+    return default_prior(linear_value(centre, scale, entry["median"]), scale, lower, upper)
 
 
-def _default(centre: float, scale: str, lower: float, upper: float) -> Marginal:
+def default_prior(centre: float, scale: str, lower: float, upper: float) -> Marginal:
+    """Of a row that states none. The `centre` is linear, and the bounds are on `scale`."""
     if scale == "linear" and centre > 0 and (lower < 0 or upper <= 0):
         return Marginal("norm", (centre, centre), scale, lower, upper, defaulted=True)
     prior = default_marginal(centre)
