@@ -66,6 +66,11 @@ class Builder:
     def builder(self) -> "Builder":
         return self
 
+    def rules(self) -> dict[str, str]:
+        from uqsa_compiler.formats.infix import rules_as_text
+
+        return rules_as_text(self.description)
+
     def network(self) -> list[Section]:
         from uqsa_compiler.analysis.listing import list_network
 

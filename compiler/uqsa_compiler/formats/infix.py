@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 
 import sympy
@@ -10,6 +11,7 @@ from sympy import Expr
 from uqsa.core.data.formulas import is_formula, names_used
 from uqsa_compiler.frontend import operators as op
 from uqsa_compiler.frontend.arithmetic import RECIPROCALS, number
+from uqsa_compiler.frontend.description import Description
 from uqsa_compiler.frontend.formulas import parse_formula
 
 MATHML_NAMES = {
@@ -86,6 +88,22 @@ def as_setting(formula: Expr, renamed: Mapping[str, str] | None = None) -> float
     spellings = {name: call(name) for name in ("exp", "ln", "log10", "abs")}
     spellings |= {name: nested(name) for name in ("min", "max")}
     return infix(formula, lambda symbol: (renamed or {}).get(symbol.name, symbol.name), spellings)
+
+
+def rules_as_text(model: Description) -> dict[str, str]:
+    """The definitions and initial assignments that `as_setting` can write.
+
+    None involves the time, or a name that a transformation or an event assigns to.
+    """
+    changing = {op.TIME.name, *(name for change in model.changes for name, _ in change.assignments)}
+    texts = {}
+    for name, formula in (model.values | model.formulas).items():
+        if isinstance(formula, Expr) and changing.isdisjoint(
+            [name, *map(str, formula.free_symbols)]
+        ):
+            with suppress(ValueError):
+                texts[name] = str(as_setting(formula))
+    return texts
 
 
 def number_text(value: float) -> str:

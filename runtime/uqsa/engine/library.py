@@ -39,6 +39,9 @@ class Compiler(Kernels, Protocol):
 
     def problem(self) -> Problem: ...
 
+    def rules(self) -> dict[str, str]:
+        """What names stand for, as far as `core.data.formulas` can say it."""
+
     def structure(self, problem: Problem, work: float) -> Structure: ...
 
     def with_outputs(self, formulas: Mapping[str, str], usable: Collection[str]) -> "Compiler": ...

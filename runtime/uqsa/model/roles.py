@@ -33,6 +33,11 @@ def noise_parameters(problem: Problem) -> tuple[str, ...]:
     return (*problem.noise.values(), *(name for name in problem.fillers if name in shapes))
 
 
+def varying_names(problem: Problem, manifest: Manifest) -> set[str]:
+    """Those that move in a run, or that an experiment sets."""
+    return {*problem.species, *manifest.moving}.union(*_settings(problem.experiments))
+
+
 def _settings(experiments: Iterable[Experiment]) -> Iterator[Mapping[str, Setting]]:
     for experiment in experiments:
         yield from (experiment.values, experiment.preequilibration or {})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +12,7 @@ from uqsa.core.data.formulas import Tree, evaluated, folded, parsed
 from uqsa.core.errors import UqsaError, suggestion
 from uqsa.core.parameters import scale_base
 from uqsa.core.types import Array
+from uqsa.model.roles import varying_names
 
 if TYPE_CHECKING:
     from uqsa.model.model import Model
@@ -38,7 +39,7 @@ def labelled(formulas: Given) -> dict[str, str]:
 
 
 class Formulas:
-    """Functions of θ. With a `model`, they may also use the values that it fixes."""
+    """Functions of θ. With a `model`, they may also use its constants and rules."""
 
     def __init__(
         self, formulas: Given, names: Sequence[str], scales: Sequence[str], model: Model | None
@@ -48,6 +49,8 @@ class Formulas:
             raise UqsaError("give at least one formula")
 
         def meaning(name: str) -> Tree:
+            if model and name not in (*names, *fixed) and name in model.manifest.variables:
+                return folded(_by_rules(name, model, {*names, *fixed}), meaning)
             if name not in names and name not in fixed:
                 kind = "parameter or constant" if model else "free parameter"
                 hint = suggestion(name, [*names, *fixed])
@@ -87,3 +90,19 @@ def _constants(model: Model) -> dict[str, float]:
     changing = {*model.species, *model.manifest.moving, *model.parameters}
     values = model.problem.values.items()
     return {name: x for name, x in values if name not in changing and math.isfinite(x)}
+
+
+def _by_rules(name: str, model: Model, known: Container[str]) -> Tree:
+    """In terms of the `known` names, if it is the same in every experiment and at all times."""
+    varying = varying_names(model.problem, model.manifest)
+    rules = {} if name in varying else model.kernels.builder().rules()
+
+    def meaning(used: str) -> Tree:
+        if used in varying or not (used in known or used in rules):
+            raise UqsaError(
+                f"a formula uses {name!r}, which is no parameter or constant, nor a plain formula "
+                "of those; it may differ between times or experiments, so predict it instead"
+            )
+        return used if used in known else folded(parsed(rules[used]), meaning)
+
+    return meaning(name)

@@ -10,6 +10,7 @@ from scipy import stats
 import uqsa
 from table_documents import decay, write_folder
 from uqsa.cli import compile_main
+from uqsa.posterior.formulas import Formulas
 
 TIMES = np.array([0.0, 1.0, 3.0])
 SHARE = "B/(A + B)"
@@ -81,3 +82,22 @@ def test_data_in_nanomolar_never_meet_a_formula_in_micromolar(tmp_path):
 def test_mistakes(model, call, message):
     with pytest.raises(uqsa.UqsaError, match=message):
         call(model)
+
+
+def test_formulas_use_the_names_that_rules_define():
+    rules = "K := kb/k; twice := 2*K; half = k/2; flow := K*A; dosed := k*u; late := k*time"
+    model = uqsa.from_antimony(
+        f"A -> B; k*u*A - kb*B; A = 10; B = 0; k = .5; kb = 2; u = 1; {rules}"
+    )
+    model = model.with_parameters(["k", "A"])
+    model = model.with_experiments(uqsa.Experiment("e", [0], values={"u": 2}))
+    assert model.simulate(variables="flow + twice").values == pytest.approx([48])
+
+    def of(text):
+        return Formulas(text, model.parameters, ["linear", "linear"], model)
+
+    values, slopes = of("twice + half").with_slopes(np.array([[4.0, 10.0]]))
+    assert_allclose([values[0, 0], *slopes[0, 0]], [3, 0.25, 0])
+    for name in ("flow", "dosed", "late", "B"):
+        with pytest.raises(uqsa.UqsaError, match=f"'{name}', .* predict it instead"):
+            of(name)

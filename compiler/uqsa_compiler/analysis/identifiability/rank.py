@@ -16,8 +16,9 @@ from uqsa.core.modular import PRIME, Residues, echelon, within
 from uqsa.core.structure import Sample, Structure
 from uqsa.core.types import Mask
 from uqsa_compiler.analysis.identifiability import steady
+from uqsa_compiler.analysis.identifiability.equations import Equations
 from uqsa_compiler.analysis.identifiability.exact import JUMPS, Formulas, fraction
-from uqsa_compiler.analysis.identifiability.runs import Equations, Reading, Run, Runs, Stage
+from uqsa_compiler.analysis.identifiability.runs import Runs
 from uqsa_compiler.analysis.identifiability.scaling import scaling_symmetries
 from uqsa_compiler.analysis.identifiability.series import (
     NoSeriesError,
@@ -25,6 +26,7 @@ from uqsa_compiler.analysis.identifiability.series import (
     is_rational,
     slopes_of_quotients,
 )
+from uqsa_compiler.analysis.identifiability.stages import Reading, Run, Stage
 from uqsa_compiler.frontend.description import Description
 from uqsa_compiler.ir.graph import Cell, Ref
 

@@ -5,11 +5,7 @@ Inputs and known values are put in, and so are the zeros of species that are nev
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
-
-import sympy
 
 from uqsa.core.data.experiment import Event, Experiment, Setting, lacks_error
 from uqsa.core.data.formulas import resolved
@@ -17,96 +13,10 @@ from uqsa.core.data.observed import Course, as_observed, courses
 from uqsa.core.data.points import Doses, positions
 from uqsa.core.data.problem import Problem
 from uqsa.core.errors import UqsaError, suggestion
-from uqsa_compiler.analysis.algebraic import solve_linear_rules
+from uqsa_compiler.analysis.identifiability.equations import Equations
 from uqsa_compiler.analysis.identifiability.exact import Formulas
-from uqsa_compiler.analysis.scope import Scope
-from uqsa_compiler.analysis.system import EXACT, INITIAL
-from uqsa_compiler.frontend.description import Description
-from uqsa_compiler.frontend.readouts import with_fillers
+from uqsa_compiler.analysis.identifiability.stages import Reading, Run, Stage
 from uqsa_compiler.ir.graph import ONE, ZERO, Cell, Ref
-
-
-class Reading(NamedTuple):
-    """A value whose course is known from the time `first`; with `moment`, only at the start.
-
-    One that is not `faithful` is more than what is known, and so is one that is `lone`: read at
-    a single later time.
-    """
-
-    value: Ref
-    first: float
-    moment: bool = False
-    faithful: bool = True
-    lone: bool = False
-
-
-@dataclass
-class Stage:
-    """The time between two scheduled events, or the way to a steady state if `begins` is infinite.
-
-    A state is a cell X of the graph. `starts` are in terms of the states of the stage before.
-    `jumps` are triggered assignments: state, value, and the trigger with its delay and priority.
-    """
-
-    begins: float
-    starts: dict[Ref, Ref] = field(default_factory=dict)
-    rates: dict[Ref, Ref] = field(default_factory=dict)
-    constraints: list[Ref] = field(default_factory=list)  # algebraic rules
-    jumps: list[tuple[Ref, Ref, tuple[Ref, ...]]] = field(default_factory=list)
-    readings: list[Reading] = field(default_factory=list)
-
-    @property
-    def steady(self) -> bool:
-        return math.isinf(self.begins)
-
-    @property
-    def roots(self) -> list[Ref]:
-        triggered = (ref for _, value, timing in self.jumps for ref in (value, *timing))
-        readings = (reading.value for reading in self.readings)
-        return [*self.rates.values(), *self.constraints, *triggered, *readings]
-
-
-Run = list[Stage]
-
-
-class Equations:
-    """The model's formulas with every value still a cell."""
-
-    def __init__(self, description: Description) -> None:
-        self.description = description = solve_linear_rules(with_fillers(description))
-        self.scope = scope = Scope(description)
-        self.graph, cells = scope.graph, scope.cells
-
-        def lower(formula: sympy.Expr | None) -> Ref:
-            return ZERO if formula is None else scope.formula(formula, EXACT, None)
-
-        self.volumes = {cells[name]: scope.held_volume(name, EXACT) for name in cells}
-        self.rates = {cells[name]: scope.rate(name, EXACT) for name in scope.states}
-        self.constraints = [self.rates.pop(cells[name]) for name in scope.algebraic]
-        self.initial = list(scope.initial_cells(cells, INITIAL).values())
-        assignments = [
-            {
-                cells[name]: self.graph.multiply(lower(formula), self.volumes[cells[name]])
-                for name, formula in change.assignments
-            }
-            for change in description.changes
-        ]
-        names = [change.name for change in description.transformations]
-        self.transformations = dict(zip(names, assignments, strict=False))
-        self.jumps = [
-            (cell, value, (scope.lower.truth(e.trigger, EXACT), lower(e.delay), lower(e.priority)))
-            for e, assigned in zip(description.events, assignments[len(names) :], strict=True)
-            for cell, value in assigned.items()
-        ]
-        self.outputs = {
-            o.name: (o, lower(o.formula), lower(o.noise), lower(o.shape))
-            for o in description.outputs
-        }
-        self.size = len(self.graph.order([*self.rates.values(), *self.constraints]))
-        self.readers: dict[Cell, list[Cell]] = {}  # the states whose rates use a cell
-        for state, rate in self.rates.items():
-            for cell in self.graph.cells([rate]):
-                self.readers.setdefault(cell, []).append(state)
 
 
 class _Vessel:

@@ -13,7 +13,7 @@ import numpy as np
 
 from uqsa.core.modular import PRIME, Residues, kernel, residue
 from uqsa_compiler.analysis.identifiability.exact import Formulas
-from uqsa_compiler.analysis.identifiability.runs import Run, Stage
+from uqsa_compiler.analysis.identifiability.stages import Run, Stage
 from uqsa_compiler.ir.graph import COMPARISONS, ZERO, Cell, Ref
 
 Weight = dict[int, int]

@@ -8,7 +8,6 @@ from uqsa_compiler.analysis.system import System
 from uqsa_compiler.codegen.layout import Layout
 from uqsa_compiler.codegen.schedule import Routine
 from uqsa_compiler.ir.graph import ONE, Cell, Ref
-from uqsa_compiler.kernels.ode.planning import Extension, Task, block, probed
 from uqsa_compiler.kernels.sensitivities.tangents import (
     dual_reads,
     infinite_slopes,
@@ -16,6 +15,7 @@ from uqsa_compiler.kernels.sensitivities.tangents import (
     mirrored,
     stage_sides,
 )
+from uqsa_compiler.kernels.tasks import Extension, Task, block, probed
 
 MOVING = ("X", "SLOT")
 _VANISHING = 1e3  # times as large as a factor is the scout's change of it

@@ -12,8 +12,9 @@ from uqsa_compiler.ir.differentiation import tangents
 from uqsa_compiler.ir.graph import ONE, ZERO, Cell, Graph, Ref
 from uqsa_compiler.ir.reverse import adjoints
 from uqsa_compiler.kernels.methods import RosenbrockMethod
-from uqsa_compiler.kernels.ode.planning import Extension, Task, block, observer_tasks, probed
+from uqsa_compiler.kernels.ode.planning import observer_tasks
 from uqsa_compiler.kernels.sensitivities.tangents import steep_powers
+from uqsa_compiler.kernels.tasks import Extension, Task, block, probed
 
 Seeds = Sequence[tuple[Ref, Ref]]
 

@@ -1,7 +1,7 @@
 """Plans the simulation kernel: which routines compute what, and in which cells."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 from uqsa.core.manifest import Manifest
@@ -18,42 +18,9 @@ from uqsa_compiler.ir.graph import ONE, ZERO, Cell, Ref
 from uqsa_compiler.kernels.manifest import Observed, computed_variables, describe_cells, stored_cell
 from uqsa_compiler.kernels.methods import RosenbrockMethod
 from uqsa_compiler.kernels.plan import KernelPlan
+from uqsa_compiler.kernels.tasks import Extension, Task, block, probed
 
 _ROUNDING = 1e-13  # of a step's change: the method's large coefficients magnify the unit roundoff
-
-
-@dataclass(frozen=True)
-class Task:
-    """A routine before it is scheduled."""
-
-    purpose: str
-    results: dict[Cell, Ref]
-    hot: bool = False
-    known: Mapping[Ref, Cell] | None = None  # if it finds its operands elsewhere than in HOISTED
-
-
-@dataclass(frozen=True)
-class Extension:
-    """What another kernel adds to the simulation kernel. `derived` makes tasks from the others."""
-
-    tasks: dict[str, Task] = field(default_factory=dict)
-    blocks: dict[str, int] = field(default_factory=dict)
-    sizes: dict[str, int] = field(default_factory=dict)
-    tables: Callable[[Layout, Mapping[str, Routine]], dict[str, list[int]]] = lambda *_: {}
-    derived: Callable[[Mapping[str, Task]], dict[str, Task]] = lambda _: {}
-
-    def __or__(self, other: "Extension") -> "Extension":
-        return Extension(
-            self.tasks | other.tasks,
-            self.blocks | other.blocks,
-            self.sizes | other.sizes,
-            lambda *built: self.tables(*built) | other.tables(*built),
-            lambda tasks: self.derived(tasks) | other.derived(tasks),
-        )
-
-
-def block(name: str, refs: Iterable[Ref], first: int = 0) -> dict[Cell, Ref]:
-    return {Cell(name, place): ref for place, ref in enumerate(refs, first)}
 
 
 def plan_kernel(
@@ -290,11 +257,6 @@ def _schedule(system: System, tasks: Mapping[str, Task]) -> dict[str, Routine]:
         instructions = schedule(graph, task.results, own, labels)
         routines[name] = Routine(name, task.purpose, instructions, task.hot)
     return routines
-
-
-def probed(layout: Layout, cells: Iterable[Cell]) -> list[int]:
-    """The cells that a probe copies from a lane; it fills in the others by itself."""
-    return sorted({layout(cell) for cell in cells if cell.block not in ("TIME", "GIVEN")})
 
 
 def _manifest(

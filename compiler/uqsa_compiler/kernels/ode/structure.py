@@ -14,7 +14,8 @@ from uqsa_compiler.codegen.layout import Layout
 from uqsa_compiler.codegen.schedule import Routine
 from uqsa_compiler.ir.graph import ONE, Cell, Ref
 from uqsa_compiler.kernels.manifest import computed_variables
-from uqsa_compiler.kernels.ode.planning import Extension, Task, block, observer_tasks, probed
+from uqsa_compiler.kernels.ode.planning import observer_tasks
+from uqsa_compiler.kernels.tasks import Extension, Task, block, probed
 
 
 class Prepared(NamedTuple):

@@ -7,7 +7,7 @@ from uqsa_compiler.analysis.lu import factorise, step_matrix
 from uqsa_compiler.analysis.system import System
 from uqsa_compiler.ir.differentiation import gradients
 from uqsa_compiler.ir.graph import ONE, ZERO, Ref
-from uqsa_compiler.kernels.ode.planning import Extension, Task, block
+from uqsa_compiler.kernels.tasks import Extension, Task, block
 
 Rows = Mapping[int, Mapping[int, Ref]]
 """For each target, in an order in which they can be computed, the coefficients of its sources."""

@@ -13,13 +13,8 @@ from uqsa_compiler.codegen.schedule import Routine
 from uqsa_compiler.ir.differentiation import POWERS, tangents
 from uqsa_compiler.ir.graph import ONE, ZERO, Cell, Graph, Ref
 from uqsa_compiler.kernels.methods import RosenbrockMethod
-from uqsa_compiler.kernels.ode.planning import (
-    Extension,
-    Task,
-    block,
-    observer_tasks,
-    probed,
-)
+from uqsa_compiler.kernels.ode.planning import observer_tasks
+from uqsa_compiler.kernels.tasks import Extension, Task, block, probed
 
 _MIRRORS = {"X": "DX", "Y": "DY", "SLOT": "DSLOT", "GIVEN": "DGIVEN", "TIME": "DTIME"}
 _PER_STEP = ("SLOT", "MODE", "HOISTED", "LU", "Y")

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from uqsa_compiler.analysis.scope import Scope
 from uqsa_compiler.ir.graph import Cell, Ref
-from uqsa_compiler.kernels.ode.planning import block
 from uqsa_compiler.kernels.stochastic.channels import reaction_channels
 from uqsa_compiler.kernels.stochastic.propensities import lower_network
+from uqsa_compiler.kernels.tasks import block
 
 
 class Channels(NamedTuple):

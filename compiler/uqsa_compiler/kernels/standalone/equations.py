@@ -21,10 +21,10 @@ from uqsa_compiler.frontend.description import Description, TriggeredEvent
 from uqsa_compiler.ir.differentiation import gradients, tangents
 from uqsa_compiler.ir.graph import ONE, ZERO, Cell, Ref
 from uqsa_compiler.kernels.manifest import Observed, computed_variables, describe_cells
-from uqsa_compiler.kernels.ode.planning import block
 from uqsa_compiler.kernels.rendering import environment
 from uqsa_compiler.kernels.standalone.channels import lower_channels
 from uqsa_compiler.kernels.standalone.names import NEGATED, SAME, Names, statements
+from uqsa_compiler.kernels.tasks import block
 
 _UNIT_SIGNS = str.maketrans({"µ": "u", "μ": "u", "/": " per ", "*": " ", "·": " "})  # for comments
 

@@ -11,11 +11,11 @@ from uqsa_compiler.codegen import printing
 from uqsa_compiler.codegen.layout import Layout
 from uqsa_compiler.codegen.schedule import Operand, Routine
 from uqsa_compiler.ir.graph import ZERO, Cell, Ref
-from uqsa_compiler.kernels.ode.planning import Extension, Task, block
 from uqsa_compiler.kernels.plan import KernelPlan
 from uqsa_compiler.kernels.stochastic.propensities import Jump, Process
 from uqsa_compiler.kernels.stochastic.thinning import thinning_tasks
 from uqsa_compiler.kernels.stochastic.tree import counts_in, is_count, plant_tree
+from uqsa_compiler.kernels.tasks import Extension, Task, block
 
 BURST = 16  # as in network.h
 _MOST_IN_LANES = 160  # channels; all are computed at every firing, so beyond this the tree is used

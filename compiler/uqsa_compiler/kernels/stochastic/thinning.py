@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from uqsa_compiler.ir.graph import ZERO, Graph, Ref
 from uqsa_compiler.ir.intervals import DOMAINS, enclosures
-from uqsa_compiler.kernels.ode.planning import Task, block
 from uqsa_compiler.kernels.stochastic.timing import reads_time
+from uqsa_compiler.kernels.tasks import Task, block
 
 
 def thinning_tasks(graph: Graph, propensities: Sequence[Ref]) -> dict[str, Task]:
