@@ -6,6 +6,7 @@ hooks: [docs/hooks.py]
 watch: [README.md, runtime]
 exclude_docs: |
   /*.py
+  /members.toml
   __pycache__/
 
 theme:

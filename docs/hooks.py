@@ -5,6 +5,7 @@ import io
 import os
 import pkgutil
 import re
+import tomllib
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -59,17 +60,13 @@ def on_page_markdown(markdown: str, page: Page, config: MkDocsConfig, files: Fil
 
 
 def _api() -> str:
-    """Of a class, only the members that the manual names are public."""
-    pages = (page for page in DOCS.glob("*.md") if page.name != "architecture.md")
-    manual = " ".join(page.read_text("utf-8").replace("\n", " ") for page in pages)
-    as_members = re.findall(r"[\w)]\.([a-z]\w*)", manual)
-    alone = re.findall(r"(?<=[ (])`([a-z]\w*)[`(]", manual)
-    named = "|".join(sorted({*as_members, *alone}))
+    public = tomllib.loads((DOCS / "members.toml").read_text("utf-8"))
     kinds = {"Functions": inspect.isfunction, "Classes": inspect.isclass}
     lines = []
     for title, is_of_kind in kinds.items():
         lines.append(f"## {title}")
         for name in (name for name in uqsa.__all__ if is_of_kind(getattr(uqsa, name))):
+            named = "|".join(f"{public['every']} {public.get(name, '')}".split())
             members = f"\n    options: {{filters: ['^({named})$']}}" * (name != "Status")
             lines.append(f"::: uqsa.{name}{members}")
     for module in filter(inspect.ismodule, (getattr(uqsa, name) for name in uqsa.__all__)):

@@ -19,6 +19,7 @@ ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"(<!-- not run: .+? -->\n+)?^```(\w+)\n((?s:.*?))^```", re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = {"uqsa": main, "uqsa-compile": compile_main}
+INSTALL = re.compile(r"^pip install .*? && ", re.MULTILINE)
 NOT_RUN = ("pip ", "pytest ", "mpiexec ", "mkdocs ", "python benchmarks/")
 
 
@@ -36,7 +37,7 @@ def blocks(page):
 
 
 def run_commands(block):
-    for line in block.replace("\\\n", " ").splitlines():
+    for line in INSTALL.sub("", block.replace("\\\n", " ")).splitlines():
         words = shlex.split(line, comments=True)
         if not words or line.startswith(NOT_RUN):
             continue
