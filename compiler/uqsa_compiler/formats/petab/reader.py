@@ -236,8 +236,8 @@ class ProblemReader:
         for name, row in self.tabled.items():
             if name not in used and name not in self.own:
                 message = f"neither the model nor an observable has {name!r}"
-                if hint := near_miss(name, left):
-                    raise row.error("parameterId", f"{message}; did you mean {hint!r}?")
+                if meant := near_miss(name, left):
+                    raise row.error("parameterId", f"{message}; did you mean {meant!r}?")
                 self.remarks.append(f"{row.where}: {message}, so it has no effect")
 
     def _plans_1(self, conditions: dict[str, Period], restart: Restart) -> dict[str, Plan]:

@@ -68,8 +68,8 @@ def _implying(parameter: Parameter) -> dict[str, float | str] | None:
     lower, upper = to_scale(to_linear([prior.lower, prior.upper], prior.scale), scale).tolist()
     unsaid = 0.0 if scale == "linear" and value > 0 and upper > 0 else -math.inf
     found = default_prior(centre, scale, lower, upper)
-    numbers = np.array([[*law.arguments, law.lower, law.upper] for law in (found, prior)])
-    is_same = found.scale == prior.scale and np.allclose(*numbers, rtol=_ROUNDING, atol=_ROUNDING)
+    new, old = ([*law.arguments, law.lower, law.upper] for law in (found, prior))
+    is_same = found.scale == prior.scale and np.allclose(new, old, rtol=_ROUNDING, atol=_ROUNDING)
     if not is_same or (lower != unsaid and math.isfinite(upper - lower)):  # two bounds are flat
         return None
     has_moved = not math.isclose(centre, value, rel_tol=_ROUNDING)
