@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy import stats
+import scipy  # which imports its parts at their first use
 
 from uqsa.core.errors import UqsaError
 from uqsa.core.types import Array
@@ -30,8 +30,10 @@ class Discrete:
     def of_levels(cls, name: str, levels: Sequence[Any]) -> Discrete:
         """All equally likely."""
         if any(isinstance(level, str) for level in levels):
-            return cls(name, stats.randint(0, len(levels)), tuple(levels))
-        return cls(name, stats.rv_discrete(values=(levels, np.full(len(levels), 1 / len(levels)))))
+            return cls(name, scipy.stats.randint(0, len(levels)), tuple(levels))
+        return cls(
+            name, scipy.stats.rv_discrete(values=(levels, np.full(len(levels), 1 / len(levels))))
+        )
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 from uqsa.core.checks import check_count
 from uqsa.core.errors import UqsaError, suggestion
@@ -14,6 +13,7 @@ from uqsa.core.memory import check_size
 from uqsa.designs.discrete import Discrete, is_discrete, words_of
 from uqsa.priors import Prior
 from uqsa.priors.factor import Factor
+from uqsa.priors.univariate import distribution_of
 
 Seed = int | np.random.Generator | None
 Codes = NDArray[np.intp]
@@ -56,7 +56,7 @@ def _specification(name: str, given: Any) -> Prior | list[Any]:
     if len(listed) > 2:
         return sorted(listed)
     low, high = map(float, listed)
-    return Prior({name: stats.uniform(low, high - low)}, bounds={name: (low, high)})
+    return Prior({name: distribution_of("uniform", low, high - low)}, bounds={name: (low, high)})
 
 
 def as_prior(factors: Any) -> Prior:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy  # which imports its parts at their first use
 from scipy.spatial import distance
-from scipy.stats import qmc
 
 from uqsa.core.checks import check_count
 from uqsa.core.errors import UqsaError
@@ -33,7 +33,7 @@ def latin_hypercube(factors: Any, n: int, seed: Seed = None, maximin: bool = Fal
         raise UqsaError(f"a maximin hypercube is limited to {_MOST_MAXIMIN} runs; use uniform")
     prior, rng = as_prior(factors), np.random.default_rng(seed)
     check_design(n, len(prior.names))
-    cube = qmc.LatinHypercube(len(prior.names), rng=rng).random(n)
+    cube = scipy.stats.qmc.LatinHypercube(len(prior.names), rng=rng).random(n)
     if maximin and n > 2:
         _push_apart(cube, rng)
     return of_kind("lhs", from_points(prior, prior.ppf(cube)))
@@ -62,7 +62,7 @@ def _push_apart(cube: Array, rng: np.random.Generator) -> None:
 def sobol_points(n: int, dimensions: int, seed: Seed) -> Array:
     """The first n points of a scrambled Sobol sequence, strictly inside the unit cube."""
     check_design(n, dimensions)
-    engine = qmc.Sobol(dimensions, bits=30, rng=np.random.default_rng(seed))
+    engine = scipy.stats.qmc.Sobol(dimensions, bits=30, rng=np.random.default_rng(seed))
     return np.asarray(engine.random_base2(int(n - 1).bit_length())[:n] + 2.0**-31)
 
 

@@ -40,7 +40,7 @@ class Univariate:
     @classmethod
     def declared(cls, parameter: Parameter) -> "Univariate":
         def made(law: Marginal) -> Univariate:
-            distribution = _distribution(law.family, *law.arguments)
+            distribution = distribution_of(law.family, *law.arguments)
             rest = law.lower, law.upper, law.defaulted, law.linear_mode
             start = made(law.start) if law.start else None
             return cls(parameter.name, distribution, law.scale, parameter.scale, *rest, start)
@@ -49,6 +49,8 @@ class Univariate:
 
     @classmethod
     def given(cls, name: str, distribution: Any, lower: float, upper: float) -> "Univariate":
+        if isinstance(distribution, Elementary):
+            return cls(name, distribution, lower=lower, upper=upper).checked()
         if isinstance(distribution, scipy.stats.rv_histogram):
             distribution = distribution.freeze()
         if hasattr(distribution, "icdf") and hasattr(distribution, "iccdf"):
@@ -195,7 +197,7 @@ class Univariate:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Univariate":
         if "family" in stored:
-            distribution = _distribution(stored["family"], *stored["arguments"])
+            distribution = distribution_of(stored["family"], *stored["arguments"])
         else:
             edges, first = np.unique(stored["quantiles"], return_index=True)
             table = np.diff(_table_levels()[first]), edges
@@ -211,7 +213,7 @@ def _table_levels() -> Any:
     return scipy.special.ndtr(np.linspace(-6, 6, 601))
 
 
-def _distribution(name: str, *arguments: float) -> Any:
+def distribution_of(name: str, *arguments: float) -> Any:
     if Elementary.covers(name, *arguments):
         return Elementary(name, *map(float, arguments))
     family = getattr(scipy.stats, name, None)

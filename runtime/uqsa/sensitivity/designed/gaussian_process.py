@@ -18,6 +18,7 @@ from uqsa.designs.factors import Seed, independent_prior
 from uqsa.designs.space_filling import sobol_points
 from uqsa.parallel.mpi import collective
 from uqsa.parallel.progress import progress
+from uqsa.parallel.threads import one_blas_thread
 from uqsa.priors import Prior
 from uqsa.sensitivity.results.tables import Indices, column_position, labelled
 from uqsa.sensitivity.runs.collection import (
@@ -264,7 +265,8 @@ def emulate(
     notes = () if prior is not None else ("Importance is for inputs uniform over their ranges.",)
     joint = independent_prior(ranges if prior is None else prior, "uqsa.emulate").subset(ranges)
 
-    processes = _Processes(runs, rng)
+    with one_blas_thread():
+        processes = _Processes(runs, rng)
     rmse = np.sqrt(((processes.cross_validated - runs.y) ** 2).mean(axis=0)) * ~runs.constant
     q2 = 1 - (rmse / np.where(runs.constant, np.nan, processes.scale)) ** 2
     error = pd.DataFrame({"rmse": rmse, "q2": q2}, runs.columns)

@@ -1,7 +1,7 @@
 """Cutting a sample whose rows may be autocorrelated into nearly independent segments."""
 
 import numpy as np
-from scipy import special, stats
+import scipy  # which imports its parts at their first use
 
 from uqsa.core.types import Array
 from uqsa.sensitivity.runs.collection import Runs
@@ -57,12 +57,12 @@ def _has_sorted_column(table: Array) -> bool:
 
 def uniform_scores(x: Array) -> Array:
     """Ranks scaled to (0, 1); ties share one."""
-    return np.asarray((stats.rankdata(x, axis=0) - 0.5) / len(x))
+    return np.asarray((scipy.stats.rankdata(x, axis=0) - 0.5) / len(x))
 
 
 def effective_sizes(uniform: Array, segment: Indexes) -> Array:
     """Per input, how many independent draws the sample is worth, by the method of batch means."""
-    z = special.ndtri(uniform)
+    z = scipy.special.ndtri(uniform)
     z -= z.mean(axis=0)
     sizes = np.bincount(segment)
     sums = np.stack([np.bincount(segment, column) for column in z.T], axis=1)
