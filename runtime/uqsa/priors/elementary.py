@@ -12,6 +12,11 @@ import scipy
 from numpy.typing import ArrayLike
 
 
+def _normal_cdf(z: ArrayLike) -> Any:
+    """Of a prior's two bounds, which are not worth the import of scipy.special."""
+    return np.vectorize(math.erfc)(np.divide(z, -math.sqrt(2))) / 2
+
+
 @dataclass(frozen=True)
 class Elementary:
     family: str
@@ -30,11 +35,11 @@ class Elementary:
 
     def cdf(self, x: ArrayLike) -> Any:
         z = np.subtract(x, self.location) / self.width
-        return scipy.special.ndtr(z) if self.family == "norm" else z.clip(0, 1)
+        return _normal_cdf(z) if self.family == "norm" else z.clip(0, 1)
 
     def sf(self, x: ArrayLike) -> Any:
         z = np.subtract(self.location, x) / self.width
-        return scipy.special.ndtr(z) if self.family == "norm" else 1 - self.cdf(x)
+        return _normal_cdf(z) if self.family == "norm" else 1 - self.cdf(x)
 
     def ppf(self, u: Any) -> Any:
         z = scipy.special.ndtri(u) if self.family == "norm" else u

@@ -66,8 +66,9 @@ class Univariate:
 
     def checked(self, where: Place | None = None) -> "Univariate":
         with np.errstate(invalid="ignore"):
-            median = self.distribution.ppf(0.5)
-        if np.ndim(median) or not np.isfinite(median):
+            law = self.distribution
+            point = law.location if isinstance(law, Elementary) else law.ppf(0.5)
+        if np.ndim(point) or not np.isfinite(point):
             raise UqsaError(
                 f"the prior of {self.name!r}, {self._formula()}, is not one proper distribution; "
                 "its arguments must be finite numbers and its width positive",

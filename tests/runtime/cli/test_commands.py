@@ -159,8 +159,8 @@ def test_check_remembers_identifiability_only_while_it_holds(tables, tmp_path, m
     assert "3 of 3" not in checked()
 
 
-def test_check_needs_no_scipy_stats(tmp_path):
+def test_check_leaves_the_slow_parts_of_scipy_alone(tmp_path):
     script = "import sys, uqsa.cli; uqsa.cli.main(['check', 'AKAR4']); print(*sys.modules)"
     modules = python(script, tmp_path).communicate()[0].split()
     assert b"uqsa.priors" in modules
-    assert b"scipy.stats" not in modules
+    assert not {b"scipy.stats", b"scipy.special"} & {*modules}

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import pyvinecopulib as pv
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import stats
 
 from uqsa.priors.copula import fit_copula
@@ -16,7 +16,7 @@ def test_elementary_distributions_are_scipys(family):
     x, u = [-np.inf, -40, -1.3, 0.1, 0.8, 30, np.inf], np.array([0, 1e-200, 0.3, 0.5, 1])
     assert own.support() == theirs.support()
     for name, at in (("cdf", x), ("sf", x), ("ppf", u), ("isf", u)):
-        assert_array_equal(getattr(own, name)(at), getattr(theirs, name)(at))
+        assert_allclose(getattr(own, name)(at), getattr(theirs, name)(at), rtol=1e-13)
     assert not any(Elementary.covers(family, 0, width) for width in (0, -1, np.inf, np.nan))
 
 
