@@ -11,8 +11,13 @@ from scipy import stats
 
 import uqsa
 from uqsa.core.abi import constants
+from uqsa_compiler.build import Builder
+from uqsa_compiler.formats.reading import read
+from uqsa_compiler.frontend.problem import checked
 
 STORED = Path(__file__).parent / "stored" / "v1"
+HASHES = dict(line.split() for line in (STORED / "hashes.tsv").read_text().splitlines())
+QUICK = ("Isensee_JCB2018", "00054-sbml-l3v2.xml")
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +90,14 @@ def test_an_older_posterior_gets_its_curves_from_the_model(model):
     alone, joined = (uqsa.open_result(STORED / "posterior.nc", given) for given in (None, model))
     assert list(alone.predict().chart().panels[0].traces[0].grid) == [1, 2, 3]
     assert len(joined.predict().chart().panels[0].traces[0].grid) > 100
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(x, marks=() if x.endswith(QUICK) else pytest.mark.suite) for x in HASHES]
+)
+def test_a_published_model_has_the_hash_that_its_results_hold(data, case):
+    description = read(data / case)
+    assert checked(Builder(description).problem(), description).digest() == HASHES[case]
 
 
 def test_a_prior():

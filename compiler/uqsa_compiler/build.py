@@ -55,7 +55,11 @@ class Builder:
         self._network: list[Section] = []
 
     def problem(self) -> Problem:
-        return replace(problem_of(self.description), equations=self.equations, network=self.network)
+        model = self.description
+        equations = (
+            equations_digest(_as_hashed(model)) if model.origin.whole_moles else self.equations
+        )
+        return replace(problem_of(model), equations=equations, network=self.network)
 
     def with_outputs(self, formulas: Mapping[str, str], usable: Collection[str]) -> "Builder":
         return Builder(additions.with_outputs(self.description, formulas, usable), self.target)
@@ -140,6 +144,16 @@ def solvers_ahead() -> Iterator[None]:
                     files, units = rendering.render_solver(folder, methods.DEFAULT, {})
                     compilers.enter_context(toolchain.compiling_ahead(files, units, target))
         yield
+
+
+def _as_hashed(model: Description) -> Description:
+    """Stored results know the laws of whole moles as propensities, a mark that no ODE reads.
+
+    The key of the cache has the true marks, since the stochastic kernel does.
+    """
+    marked = set(model.origin.whole_moles)
+    reactions = (replace(r, propensity=True) if r.name in marked else r for r in model.reactions)
+    return replace(model, reactions=tuple(reactions))
 
 
 def equations_digest(description: Description) -> str:

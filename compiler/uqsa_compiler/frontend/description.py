@@ -139,7 +139,8 @@ class Origin:
     `sbml` is the whole document that the model was read from. `annotations` has the free text of
     tables by name and heading, and `output_annotations` that of outputs. `factors` bring quantities
     to the model's units; formulas have them already. Those of the `converted_outputs` also have
-    the factor that gives the output's own unit.
+    the factor that gives the output's own unit. `whole_moles` names the reactions of an SBML model
+    that would count molecules if it did not declare moles.
     """
 
     sbml: bytes = b""
@@ -147,6 +148,7 @@ class Origin:
     output_annotations: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     factors: Mapping[str, float] = field(default_factory=dict)
     converted_outputs: Sequence[str] = ()
+    whole_moles: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

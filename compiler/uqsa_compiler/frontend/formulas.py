@@ -43,6 +43,7 @@ def _operator(name: str, *first: int) -> Function:
     )
 
 
+_SIGNS = {"+": "plus", "-": "minus", "!": "not"}
 _LOGIC = {"&&": "and", "||": "or"}
 _COMPARISONS = {"<": "lt", "<=": "leq", ">": "gt", ">=": "geq", "==": "eq", "!=": "neq"}
 _CIRCULAR = [name + hyperbolic for name in ("sin", "cos", "tan") for hyperbolic in ("", "h")]
@@ -73,6 +74,9 @@ class Dialect:
     functions: Mapping[str, Function]
     logic: tuple[tuple[str, ...], ...]  # && and || by level of precedence, the loosest first
     chains_comparisons: bool  # a < b < c is (a < b) < c, and not a slip
+    # Each operator is applied as it is read, so 2*(a + b)*c is (2*a + 2*b)*c. The value is the same
+    # either way, but stored results know their model by the form of its formulas.
+    stepwise: bool
     has_infinity: bool  # 1/0 and log(0) are numbers, and not slips
     max_length: float
 
@@ -82,6 +86,7 @@ TABLES = Dialect(
     FUNCTIONS,
     logic=(("||",), ("&&",)),
     chains_comparisons=False,
+    stepwise=False,
     has_infinity=False,
     max_length=50_000,
 )
@@ -221,7 +226,7 @@ class _Parser:
         value = self.logical(level + 1)
         while sign := self.take(*self.dialect.logic[level]):
             operands = [value, self.logical(level + 1)]
-            while self.take(sign):
+            while not self.dialect.stepwise and self.take(sign):
                 operands.append(self.logical(level + 1))
             value = self.apply(_LOGIC[sign], *operands)
         return value
@@ -237,10 +242,18 @@ class _Parser:
     def sum(self) -> Expr:
         terms = [self.product()]
         while sign := self.take("+", "-"):
-            terms.append(self.product() if sign == "+" else -self.product())
-        return self.apply("plus", *terms)
+            terms.append(self.with_sign(sign, self.product()))
+        return terms[0] if self.dialect.stepwise and not terms[1:] else self.apply("plus", *terms)
 
     def product(self) -> Expr:
+        if not self.dialect.stepwise:
+            return self.gathered_product()
+        value = self.signed()
+        while sign := self.take("*", "/"):
+            value = self.apply("times" if sign == "*" else "divide", value, self.signed())
+        return value
+
+    def gathered_product(self) -> Expr:
         coefficient, factors, sign = sympy.S.One, [], "*"
         while sign:
             factor, rest = self.signed().as_coeff_Mul()
@@ -249,10 +262,14 @@ class _Parser:
             sign = self.take("*", "/")
         return coefficient * sympy.Mul(*factors)
 
+    def with_sign(self, sign: str, value: Expr) -> Expr:
+        if sign == "!" or self.dialect.stepwise:
+            return self.apply(_SIGNS[sign], value)
+        return -value if sign == "-" else value
+
     def signed(self) -> Expr:
-        if sign := self.take("+", "-", "!"):
-            value = self.nested(self.signed)
-            return self.apply("not", value) if sign == "!" else -value if sign == "-" else value
+        if sign := self.take(*_SIGNS):
+            return self.with_sign(sign, self.nested(self.signed))
         base = self.atom()
         return self.apply("power", base, self.nested(self.signed)) if self.take("^", "**") else base
 

@@ -32,6 +32,7 @@ PETAB = Dialect(
     },
     logic=(("&&", "||"),),
     chains_comparisons=True,
+    stepwise=True,
     has_infinity=True,
     max_length=math.inf,  # a rule-based model's observable may sum thousands of species
 )

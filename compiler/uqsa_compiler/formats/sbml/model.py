@@ -18,6 +18,7 @@ from uqsa_compiler.frontend.description import (
     AlgebraicRule,
     Definition,
     Description,
+    Origin,
     Output,
     Quantity,
     RateRule,
@@ -57,7 +58,8 @@ class ModelReader(Elements):
         for element in model.getListOfParameters():
             self._add_parameter(element, element.getId())
         species = tuple(map(self._species, model.getListOfSpecies()))
-        counted = self._counts_molecules(species)
+        whole = self._has_whole_amounts(species)
+        counted = self._is_in_items() or (whole and not self._declares_moles())
         reactions = tuple(self._reaction(r, counted) for r in self.reactions)
         for constraint in model.getListOfConstraints():
             self._remark(constraint, "is not checked during simulations")
@@ -89,6 +91,7 @@ class ModelReader(Elements):
             litres=litres,
             seconds=self.units.declared_seconds(),
             remarks=tuple(self.remarks),
+            origin=Origin(whole_moles=[r.name for r in reactions if whole and not counted]),
         )
 
     def _read_rules(self) -> None:
@@ -280,12 +283,17 @@ class ModelReader(Elements):
             self.definitions[name] = Definition(name, coefficient, where=self._place(reference))
         return species, coefficient
 
-    def _counts_molecules(self, species: tuple[Species, ...]) -> bool:
-        """Whether the model is in items, or in whole amounts whose unit it does not state."""
+    def _is_in_items(self) -> bool:
+        return all(units.is_item(self.units.substance(self.elements[n])) for n in self.reacting)
+
+    def _declares_moles(self) -> bool:
+        return any(self.units.declares_moles(self.elements[name]) for name in self.reacting)
+
+    def _has_whole_amounts(self, species: tuple[Species, ...]) -> bool:
+        """Of moles, which may be just the default, or of no unit."""
         pairs = [(s, self.elements[s.name]) for s in species if s.name in self.reacting]
-        return all(units.is_item(self.units.substance(e)) for _, e in pairs) or all(
+        return all(
             (self.units.substance(e) in ([], [(1, "mole", 1)], [(1, "dimensionless", 1)]))
-            and not self.units.declares_moles(e)
             and (s.is_amount or e.isSetInitialAmount())
             and (not e.isSetInitialAmount() or e.getInitialAmount().is_integer())
             for s, e in pairs

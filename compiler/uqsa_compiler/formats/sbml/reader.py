@@ -11,7 +11,7 @@ from uqsa_compiler.formats.names import with_values
 from uqsa_compiler.formats.sbml.document import open_document, with_annotations
 from uqsa_compiler.formats.sbml.model import ModelReader
 from uqsa_compiler.formats.sbml.source import Source
-from uqsa_compiler.frontend.description import Description, Origin
+from uqsa_compiler.frontend.description import Description
 from uqsa_compiler.frontend.names import every_formula, names_in
 
 
@@ -27,8 +27,9 @@ def read_incomplete(given: Path | Source) -> Incomplete:
     source = Source.of_file(given) if isinstance(given, Path) else given
     document, files = open_document(source)  # owns the model, so it has to outlive the reader
     reader = ModelReader(document.getModel(), source)
-    origin = Origin(sbml=with_annotations(source, document))
-    model = replace(reader.describe(), sources=files, origin=origin)
+    sbml = with_annotations(source, document)
+    model = reader.describe()
+    model = replace(model, sources=files, origin=replace(model.origin, sbml=sbml))
     return Incomplete(model, reader.unvalued, reader.local_names)
 
 

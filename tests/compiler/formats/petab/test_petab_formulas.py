@@ -7,13 +7,14 @@ import re
 
 import pytest
 from petab.v1.math import sympify_petab
-from sympy import Symbol
+from sympy import Rational, Symbol, symbols
 
 import uqsa
 from outside_sets import cases
 from uqsa_compiler.formats.petab.formulas import PETAB
 from uqsa_compiler.frontend.arithmetic import number
 from uqsa_compiler.frontend.formulas import parse_formula
+from uqsa_compiler.frontend.operators import logical_and
 
 WAVES = [f + h for f in ("sin", "cos", "tan", "sec", "csc", "cot") for h in ("", "h")]
 UNARY = [*WAVES, *(f"arc{name}" for name in WAVES)]
@@ -99,6 +100,23 @@ def test_what_the_specification_states(text, value):
 def test_what_the_specification_lacks_is_refused(text):
     with pytest.raises(uqsa.UqsaError):
         ours(text)
+
+
+def test_formulas_have_the_form_by_which_stored_results_know_them():
+    a, b, c = symbols("a b c")
+    forms = {
+        "2*(a + b)*c": (2 * a + 2 * b) * c,
+        "(a + b)/2/c": (a / 2 + b / 2) / c,
+        "c*2*(a + b)": 2 * c * (a + b),
+        "-(a + b)*c": (-a - b) * c,
+        "(1/3)*a": a / 3,
+        "1/3 + a": a + Rational(1, 3),
+        "a + 1/3": a + number(1 / 3),
+        "a - 1/3": a - Rational(1, 3),
+        "a && b && c": logical_and(logical_and(a, b), c),
+    }
+    names = {"a": a, "b": b, "c": c}
+    assert {text: parse_formula(text, names, dialect=PETAB) for text in forms} == forms
 
 
 def test_an_observable_may_sum_thousands_of_species():

@@ -10,7 +10,9 @@ import sympy
 
 import uqsa
 from sbml_files import math, sbml
+from uqsa_compiler.build import Builder
 from uqsa_compiler.formats.reading import read
+from uqsa_compiler.frontend.storage import from_json, to_json
 
 A, cell, k = sympy.symbols("A cell k")
 K = '<parameter id="k" value="0.5" constant="true"/>'
@@ -177,6 +179,13 @@ def test_declared_moles_are_never_molecules(saved, text, counted):
     for flag in ("false", "true"):
         path = saved(text.replace('SubstanceUnits="false"', f'SubstanceUnits="{flag}"'))
         assert read(path).reactions[0].propensity == counted
+
+
+def test_declared_moles_change_the_kernels_but_not_what_results_know_a_model_by(saved):
+    counts, moles = (read(saved(in_whole_amounts(x))) for x in ("", 'substanceUnits="mole"'))
+    assert Builder(moles).equations != Builder(counts).equations
+    for model in (moles, from_json(to_json(moles))):
+        assert Builder(model).problem().equations == Builder(counts).problem().equations
 
 
 def test_moles_stay_moles_in_written_sbml(saved, tmp_path):
