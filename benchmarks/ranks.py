@@ -1,6 +1,6 @@
 """Two single-threaded MPI ranks against one on AKAP79, and a projection to many.
 
-python benchmarks/mpi.py [--scale 0.1] [sobol] [sample] [sweeps-512]
+python benchmarks/ranks.py [--scale 0.1] [sobol] [sample] [sweeps-512]
 
 `sample` is a whole default run, with its search; `--scale` does not shorten it. `sweeps-512` is a
 stretch of warm-up and sampling with 512 chains.
@@ -54,10 +54,11 @@ def sweeps(model, scale, chains=512, blocks=(3, 3)):
     from uqsa.mcmc.adaptation import begin_window
     from uqsa.mcmc.laplace import LaplaceMixture
     from uqsa.mcmc.options import SamplerOptions
+    from uqsa.mcmc.origins import Origins
     from uqsa.optimise.descent import descend
     from uqsa.optimise.ends import Ends
     from uqsa.optimise.modes import distinct_modes
-    from uqsa.target.job import driving, map_rows
+    from uqsa.target.job import driving
     from uqsa.target.likelihood import likelihood_of
     from uqsa.target.target import Target
     from uqsa.target.tolerance import ChosenSolverOptions
@@ -68,17 +69,18 @@ def sweeps(model, scale, chains=512, blocks=(3, 3)):
         modes = distinct_modes(target, ends)
         laplace = LaplaceMixture.about(modes, target, np.random.default_rng(1))
         options = SamplerOptions("auto", chains, 1, 400.0)
-        state = controller.start(options, 1, laplace, target, temper=False)
+        origins = Origins(ends, np.arange(ends.count), True, modes.u, modes.neg_log_p, laplace)
+        state = controller.start(options, 1, origins, target, temper=False)
 
     def work():
         with driving():  # one temperature is fixed, so the state is never replaced
             for _ in range(max(round(blocks[0] * scale), 2)):
-                controller.advance(state, target, map_rows)
+                state.advance(target)
             begin_window(state, target, "sampling")
             state.due = math.inf
             for _ in range(math.ceil(blocks[1] * scale)):
-                controller.advance(state, target, map_rows)
-        return state.trace.u
+                state.advance(target)
+        return np.concatenate([trace.u for trace in state.window])
 
     return work
 

@@ -1,46 +1,50 @@
 """The solver's tolerance for the chains: what their own draws need, and no tighter."""
 
-import numpy as np
+from dataclasses import dataclass
 
 from uqsa.core.types import Array
-from uqsa.mcmc.state import SamplerState
+from uqsa.engine.batch import RTOL
+from uqsa.mcmc.settings import SETTINGS
 from uqsa.target.target import Target
 from uqsa.target.tolerance import ACCURACY, AIM, Accuracy, accuracy_problems
 
-CHECKED_DRAWS = 200
-_WARM_UP_ERROR = 0.1  # of the log-likelihood
 
+@dataclass
+class Tolerance:
+    """Chains move within `likelihood.at_rtol(rtol)`, and need new values after it has changed."""
 
-def choose_rtol(state: SamplerState, target: Target, u: Array) -> None:
-    """For a window that begins at the states u (n, p), from these and the last one's draws."""
-    likelihood, last = target.likelihood, state.trace
-    allowed = AIM if state.phase == "sampling" else _WARM_UP_ERROR
-    seen = np.vstack([u, last.pooled(CHECKED_DRAWS)]) if last.seen else u
-    likelihood.rtol = likelihood.first_rtol
-    error = likelihood.error_at(target.to_theta(seen))
-    rtol, state.solver_error = error.loosened(allowed) or error.tightened(allowed)
-    state.rtol = min(rtol, state.loosest_rtol)
-    restore_rtol(state, target)
+    rtol: float = RTOL
+    error: float = 0.0  # of the log-likelihood at that tolerance, when last checked
+    loosest: float = 1.0  # lowered if the final draws needed a tighter one than they had
 
+    def choose(self, target: Target, u: Array, *, sampling: bool) -> None:
+        """For chains that will move about the states u (n, p), some `checked_draws` of them."""
+        likelihood, allowed = target.likelihood, AIM if sampling else SETTINGS.warm_up_error
+        likelihood.rtol = likelihood.first_rtol
+        error = likelihood.error_at(target.to_theta(u))
+        rtol, self.error = error.loosened(allowed) or error.tightened(allowed)
+        self.rtol = min(rtol, self.loosest)
+        self.restore(target)
 
-def restore_rtol(state: SamplerState, target: Target) -> None:
-    """For all but the sweeps. It also goes where no draw was checked, so it is never loosened."""
-    target.likelihood.rtol = min(state.rtol, target.likelihood.first_rtol)
+    def restore(self, target: Target) -> None:
+        """For all but the sweeps. It also goes where no draw was checked, so is never loosened."""
+        target.likelihood.rtol = min(self.rtol, target.likelihood.first_rtol)
 
-
-def needs_tighter_rtol(state: SamplerState, target: Target) -> bool:
-    """Checks the final draws, which may lie where the warm-up's did not."""
-    with target.likelihood.at_rtol(state.rtol):
-        error = target.likelihood.error_at(target.to_theta(state.trace.pooled(CHECKED_DRAWS)))
-    needed = error.tightened(ACCURACY)
-    if needed.rtol < state.rtol:
-        state.loosest_rtol = needed.rtol
+    def suffices(self, target: Target, u: Array) -> bool:
+        """For the final draws u (n, p). If not, `choose` anew and sample again."""
+        with target.likelihood.at_rtol(self.rtol):
+            needed = target.likelihood.error_at(target.to_theta(u)).tightened(ACCURACY)
+        if needed.rtol < self.rtol:
+            self.loosest = needed.rtol
+            return False
+        self.error = needed.error
         return True
-    state.solver_error = needed.error
-    return False
 
+    @property
+    def accuracy(self) -> Accuracy:
+        return Accuracy(self.rtol, self.error)
 
-def solver_problems(state: SamplerState, target: Target) -> list[str]:
-    if state.phase == "warm-up" and state.solver_error <= _WARM_UP_ERROR:
-        return []
-    return accuracy_problems(Accuracy(state.rtol, state.solver_error), target.likelihood.solver)
+    def problems(self, target: Target, *, warming_up: bool) -> list[str]:
+        if warming_up and self.error <= SETTINGS.warm_up_error:
+            return []
+        return accuracy_problems(self.accuracy, target.likelihood.solver)

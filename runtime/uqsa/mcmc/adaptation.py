@@ -1,4 +1,4 @@
-"""Adaptation windows: how long each lasts, and what the sampler learns at its end."""
+"""Adaptation windows: how long each lasts, and what each replica learns at its end."""
 
 from typing import NamedTuple
 
@@ -6,111 +6,88 @@ import numpy as np
 
 from uqsa.core.types import Array, Mask
 from uqsa.densities.proposal import ProposalDensity
-from uqsa.mcmc.accuracy import choose_rtol
-from uqsa.mcmc.chains import Chains, Trace
-from uqsa.mcmc.flow_training import train_flow
-from uqsa.mcmc.kernels.independence import Independence, ModeJump
-from uqsa.mcmc.laplace import MINOR_SHARE
-from uqsa.mcmc.state import EARLY_WINDOWS, Phase, SamplerState
+from uqsa.mcmc.chains import Chains, Trace, pooled
+from uqsa.mcmc.course import Phase
+from uqsa.mcmc.cycle import earned_cycle
+from uqsa.mcmc.laplace import LaplaceMixture
+from uqsa.mcmc.settings import REPLICAS, SETTINGS
+from uqsa.mcmc.state import Replica, SamplerState
 from uqsa.posterior.diagnostics import effective_size
 from uqsa.target.target import Target
-
-GROWTH = 1.5
-_FLOW_GROWTH = 1.2  # a flow gains more from another training round than from a longer window
-_FIRST_WINDOW = 40  # sweeps
-_LEAST_SWEEPS = 400  # of sampling
 
 
 class WindowDraws(NamedTuple):
     """Of a window that has ended, without the chains that strayed."""
 
-    u: Array  # (chain, draw, p)
-    log_factors: Array  # (chain, draw, 2)
-    effective: Array  # (p,), sample sizes
+    u: list[Array]  # (chain, draw, p) of each replica
+    effective: Array  # (p,), sample sizes of all together
 
 
 def begin_window(state: SamplerState, target: Target, phase: Phase) -> None:
-    last, sampling = state.trace, phase == "sampling"
-    state.warm_up += last.seen
-    if not sampling:
-        growth = _FLOW_GROWTH if state.flow else GROWTH
-        state.due = max(int(last.seen * growth), _FIRST_WINDOW)
-    elif state.follows_flow:
-        state.due = max(_LEAST_SWEEPS, min(state.expected // 2, int(last.seen * GROWTH)))
-    else:
-        state.due = max(_LEAST_SWEEPS, state.expected // 2)
-    state.phase, state.counts, state.earlier = phase, {}, last if last.seen else None
-    state.ladder.restart_counts()
+    sampling, options = phase == "sampling", state.options
+    widths = options.chains_per_replica if sampling else [None] * REPLICAS
+    starts = [x.chains.u[:, :n].copy() for x, n in zip(state.replicas, widths, strict=True)]
+    last = state.window if state.seen else None
+    known = [u[0] for u in starts] + ([pooled(last, SETTINGS.checked_draws)] if last else [])
+    state.tolerance.choose(target, np.vstack(known), sampling=sampling)
+    derivatives = any(x.needs_derivatives for x in state.replicas[0].mcmc_kernels.values())
+    with target.likelihood.at_rtol(state.tolerance.rtol):
+        chains = [Chains.at(u, target, derivatives=derivatives) for u in starts]
 
-    u = state.chains.u[:, : state.options.chains if sampling else None].copy()
-    choose_rtol(state, target, u[0])
-    derivatives = any(mcmc_kernel.needs_derivatives for mcmc_kernel in state.mcmc_kernels.values())
-    with target.likelihood.at_rtol(state.rtol):
-        state.chains = Chains.at(u, target, derivatives=derivatives)
-    for mcmc_kernel in state.mcmc_kernels.values():
-        mcmc_kernel.begin_window(state.chains)
-    count = u.shape[1]
-    capacity = state.options.draws_held(count * sampling) / count
-    state.trace = Trace.empty(int(capacity), count, target.size)
+    if sampling:
+        state.due = max(SETTINGS.least_sweeps, state.expected // 2)
+    else:
+        state.due = max(SETTINGS.first_window, int(state.seen * SETTINGS.growth))
+    state.phase, state.earlier, state.warm_up = phase, last, state.warm_up + state.seen
+    count = sum(u.shape[1] for u in starts)
+    capacity = int(options.draws_held(count * sampling) / count)
+    for replica, own in zip(state.replicas, chains, strict=True):
+        replica.chains, replica.tallies = own, {}
+        replica.trace = Trace.empty(capacity, own.u.shape[1], target.size)
+        replica.ladder.restart_counts()
+        for mcmc_kernel in replica.mcmc_kernels.values():
+            mcmc_kernel.begin_window(own)
 
 
 def end_window(state: SamplerState, rng: np.random.Generator) -> WindowDraws:
     """Notes how well the chains have mixed."""
-    state.rates |= state.acceptance
     state.windows += 1
-    u = state.trace.u[kept := _recall_strays(state, rng)]
-    series = np.moveaxis(u, -1, 0)
-    effective = effective_size(series)
+    u = [x.trace.u[_recall_strays(x, state.origins.laplace, rng)] for x in state.replicas]
+    series = np.moveaxis(np.concatenate(u), -1, 0)
+    effective, chains = effective_size(series), series.shape[1]
     within = effective_size(series - series.mean(axis=-1, keepdims=True))
-    state.separated = bool(effective.min() < 2 * len(u) and within.min() > 25 * len(u))
-    return WindowDraws(u, state.trace.log_factors[kept], effective)
+    state.separated = bool(effective.min() < 2 * chains and within.min() > 25 * chains)
+    state.expected = int(SETTINGS.chain_ess * chains * state.seen / effective.min())
+    return WindowDraws(u, effective)
 
 
-def needs_tempering(state: SamplerState) -> bool:
-    """At the end of a window."""
-    return state.separated and state.windows >= 5 and not _retrains(state)
-
-
-def adapt(
-    state: SamplerState, draws: WindowDraws, target: Target, rng: np.random.Generator
-) -> Phase:
-    """Refits the MCMC kernels, the ladder and the proposal density. Returns what comes next."""
-    (u, log_factors, effective), retrains = draws, _retrains(state)
-    wanted = max(15 * state.options.chains, 15 * target.size, 4 * len(u))
-    ready = retrains or (state.windows > EARLY_WINDOWS and effective.min() > wanted)
-    if not ready and state.phase == "warm-up":
-        for mcmc_kernel in state.mcmc_kernels.values():
-            mcmc_kernel.end_window(state.chains, pooled=state.laplace.single)
-        state.ladder.refit()
-    state.expected = int(120 * len(u) * state.trace.seen / effective.min())
-    for _ in range(2 if retrains else _needs_flow(state, target)):
-        state.flow = train_flow(state.flow, u, log_factors, target, rng)
-    if state.flow and state.follows_flow:
-        proposal = ProposalDensity.of_flow(state.flow)
-    else:
-        proposal = ProposalDensity.fit(u, float(np.median(effective)), state.flow)
-    state.adopt(proposal, state.trace)
+def adapt(state: SamplerState, draws: WindowDraws, target: Target) -> Phase:
+    """Refits the MCMC kernels, their cycle, the ladder and the density. Returns what comes next."""
+    chains = sum(map(len, draws.u))
+    wanted = max(SETTINGS.warm_up_ess * max(state.options.chains, target.size), 4 * chains)
+    ready = state.windows > SETTINGS.early_windows and draws.effective.min() > wanted
+    effective = float(np.median(draws.effective)) / REPLICAS
+    fits = target.likelihood.map(lambda i: ProposalDensity.fit(draws.u[i], effective), REPLICAS)
+    for replica, proposal in zip(state.replicas, fits, strict=True):
+        if not ready and state.phase == "warm-up":
+            for mcmc_kernel in replica.mcmc_kernels.values():
+                mcmc_kernel.end_window(replica.chains, pooled=state.origins.laplace.single)
+            replica.ladder.refit()
+        if replica.cycle:
+            replica.cycle = earned_cycle({name: replica.tallies[name] for name in replica.cycle})
+        replica.adopt(proposal, replica.trace)
     return "sampling" if ready else "warm-up"
 
 
-def _retrains(state: SamplerState) -> bool:
-    """Whether sampling was broken off only to train the flow."""
-    return state.phase == "sampling" and state.follows_flow
-
-
-def _needs_flow(state: SamplerState, target: Target) -> bool:
-    enough = 0.6 if state.proposal.flow else 0.15
-    allowed = state.options.automatic and target.size > 4 and state.windows >= EARLY_WINDOWS
-    return allowed and state.rates.get(Independence.name, 0) < enough
-
-
-def _recall_strays(state: SamplerState, rng: np.random.Generator) -> Mask:
-    """Chains that cannot leave a mode of no real mass join the others. Returns those others."""
-    stray = state.laplace.shares[state.laplace.mode_of(state.chains.u[0])] < MINOR_SHARE
-    can_leave = state.tempered or state.rates.get(ModeJump.name, 0) > 0.02
-    if can_leave or (~stray).sum() < 4:
-        return np.ones(len(stray), bool)
+def _recall_strays(replica: Replica, laplace: LaplaceMixture, rng: np.random.Generator) -> Mask:
+    """Chains that have not left a mode of no real mass join the others. Returns those others."""
+    minor, u = laplace.shares < SETTINGS.minor_share, replica.trace.u
+    if not minor.any() or len(replica.ladder.betas) > 1:
+        return np.ones(len(u), bool)
+    stray = minor[laplace.mode_of(u[:, u.shape[1] // 2])] & minor[laplace.mode_of(u[:, -1])]
+    if (~stray).sum() < 2:
+        return np.ones(len(u), bool)
     donors = rng.choice(np.flatnonzero(~stray), stray.sum())
-    for array in state.chains.arrays():
+    for array in replica.chains.arrays():
         array[0, stray] = array[0, donors]
-    return ~stray
+    return np.asarray(~stray)

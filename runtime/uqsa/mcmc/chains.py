@@ -1,5 +1,6 @@
 """Where a batch of chains is now, and a record of bounded size of where they have been."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,3 +84,13 @@ class Trace:
     @property
     def log_factors(self) -> Array:
         return self.rows[: self.count, :, -2:].swapaxes(0, 1)
+
+
+def draws_of(traces: Sequence[Trace]) -> Array:
+    """(chain, draw, p), of one replica after the other."""
+    return np.ascontiguousarray(np.concatenate([trace.u for trace in traces]))
+
+
+def pooled(traces: Sequence[Trace], size: int) -> Array:
+    """About `size` evenly spaced draws of all replicas, (n, p)."""
+    return np.vstack([trace.pooled(size // len(traces)) for trace in traces])

@@ -1,40 +1,113 @@
-"""The sampler's course: warm-up in growing windows, then sampling until the draws are enough.
+"""The mixture course: warm-up in growing windows, then sampling until the draws are enough.
 
-Each block of sweeps has a random stream of its own, and no decision reads a clock. So a run that
+Each block of sweeps has random streams of its own, and no decision reads a clock. So a run that
 is taken up from a saved state ends with the draws of one that was never stopped.
 """
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from uqsa.densities.proposal import ProposalDensity
-from uqsa.mcmc.accuracy import needs_tighter_rtol, restore_rtol
-from uqsa.mcmc.adaptation import adapt, begin_window, end_window, needs_tempering
-from uqsa.mcmc.chains import Chains, Trace
-from uqsa.mcmc.groups import sweep_in_groups
+from uqsa.mcmc.adaptation import adapt, begin_window, end_window
+from uqsa.mcmc.chains import Chains, Trace, pooled
+from uqsa.mcmc.course import Account, Course
+from uqsa.mcmc.cycle import even_cycle
+from uqsa.mcmc.judgement import judge
 from uqsa.mcmc.kernels import AUTOMATIC, METHODS
+from uqsa.mcmc.kernels.independence import Independence, ModeJump
 from uqsa.mcmc.ladder import Ladder
 from uqsa.mcmc.laplace import LaplaceMixture
 from uqsa.mcmc.options import SamplerOptions
-from uqsa.mcmc.state import SamplerState
-from uqsa.mcmc.stopping import Decision, decide
-from uqsa.posterior.diagnostics import MapRows, diagnose
+from uqsa.mcmc.origins import Origins
+from uqsa.mcmc.settings import SETTINGS
+from uqsa.mcmc.state import Replica, SamplerState
+from uqsa.mcmc.sweeps import sweep_block
+from uqsa.posterior.diagnostics import ESS, PARETO_K, pareto_k
 from uqsa.target.target import Target
 
-BLOCK = 10  # sweeps
+# The keys of `statistics["acceptance"]` are part of the stored format.
+_STORED_AS = {"tpcn": "glide", "block tpcn": "nudge", "independence": "leap", "mode jump": "jump"}
+
+
+@dataclass
+class MixtureCourse(SamplerState):
+    def advance(self, target: Target) -> Course:
+        self.tolerance.restore(target)
+        sweep_block(self, target)
+        if self.earlier and 2 * self.seen >= self.earlier[0].seen:
+            self.earlier = None
+        if self.seen < self.due:
+            return self
+        rng = np.random.default_rng([self.seed, 3, self.blocks])
+        return (_judged if self.phase == "sampling" else _adapted)(self, target, rng)
+
+    @property
+    def traces(self) -> list[Trace]:
+        return self.window if self.phase == "finished" else self.earlier or self.window
+
+    @property
+    def sweeps(self) -> tuple[int, int | None]:
+        left = max(self.due - self.seen, 0)
+        if self.phase == "warm-up":
+            left += max(self.expected, SETTINGS.least_sweeps)
+        elif self.judgement is None:
+            left = max(left, self.expected - self.seen)
+        return self.warm_up + self.seen, left if self.windows else None
+
+    def account(self) -> Account:
+        apart = "The chains sit in different modes. Try method 'auto' or more temperatures."
+        problems, notes = [apart] * (self.separated and self.phase != "finished"), []
+        statistics: dict[str, Any] = {
+            "flow": False,
+            "warm_up": self.warm_up,
+            "acceptance": {_STORED_AS.get(name, name): x for name, x in self.acceptance.items()},
+        }
+        if self.options.automatic:
+            turns = [_STORED_AS.get(name, name) for x in self.replicas for name in x.cycle]
+            statistics["turns"] = {x: turns.count(x) / len(turns) for x in sorted(set(turns))}
+        if self.tempered:
+            ladders, trips = [replica.ladder for replica in self.replicas], self.round_trips
+            betas = np.mean([ladder.betas for ladder in ladders], axis=0)
+            statistics["inverse_temperatures"] = betas.tolist()
+            statistics["swap_rates"] = np.mean([x.swap_rates for x in ladders], axis=0).tolist()
+            statistics["round_trips"] = trips
+            notes.append(f"Tempered over {len(betas)} temperatures, with {trips:,} round trips.")
+        travelled = self.reaches_prior and self.round_trips >= 2 * self.options.chains
+        return Account(problems, notes, statistics, travelled)
 
 
 def start(
-    options: SamplerOptions, seed: int, laplace: LaplaceMixture, target: Target, *, temper: bool
-) -> SamplerState:
+    options: SamplerOptions, seed: int, origins: Origins, target: Target, *, temper: bool
+) -> MixtureCourse:
     """`temper` calls for a ladder where the options leave that open."""
-    rng, count, levels = np.random.default_rng([seed, 1]), options.chains, options.temperatures
-    if isinstance(levels, list):
+    replicas = [
+        _replica(options, count, laplace, target, np.random.default_rng([seed, 1, i]), temper)
+        for i, (count, laplace) in enumerate(
+            zip(options.chains_per_replica, origins.laplaces, strict=True)
+        )
+    ]
+    state = MixtureCourse(options, seed, origins, replicas)
+    begin_window(state, target, "warm-up")
+    return state
+
+
+def _replica(
+    options: SamplerOptions,
+    count: int,
+    laplace: LaplaceMixture,
+    target: Target,
+    rng: np.random.Generator,
+    temper: bool,
+) -> Replica:
+    if isinstance(levels := options.temperatures, list):
         ladder = Ladder.of(1 / np.array(levels), count)
     elif levels == 1 or (levels is None and not (options.automatic and temper)):
         # The proposal density learns more from many short chains than from a few long ones.
-        count = max(count, min(2 * target.size, 96) * options.automatic)
+        count = max(count, int(np.clip(target.size, *SETTINGS.warm_up_chains)) * options.automatic)
         ladder = Ladder.of(np.ones(1), count)
     else:
         scaled = laplace.precision * np.outer(target.prior_scale, target.prior_scale)
@@ -44,52 +117,97 @@ def start(
     precisions = betas * laplace.precision + (1 - betas) * np.diag(target.prior_scale**-2)
     covariances = np.asarray(np.linalg.inv(precisions))
     kinds = METHODS[options.local_method], *(AUTOMATIC if options.automatic else ())
-    state = SamplerState(
-        options=options,
-        seed=seed,
-        laplace=laplace,
-        chains=Chains.at(u, target),
+    # With a ladder, the local MCMC kernel has a turn in every sweep.
+    in_cycle = kinds[len(betas) > 1 :] if options.automatic else ()
+    return Replica(
+        chains=Chains(u, np.zeros((*u.shape[:2], 2))),  # the first window gives them values
         ladder=ladder,
         mcmc_kernels={kind.name: kind.init(u, covariances) for kind in kinds},
+        cycle=even_cycle([kind.name for kind in in_cycle]),
         proposal=ProposalDensity(laplace.mixture),
         trace=Trace.empty(2, count, target.size),
     )
-    begin_window(state, target, "warm-up")
-    return state
 
 
-def advance(state: SamplerState, target: Target, map_rows: MapRows) -> SamplerState:
-    """Runs a block of sweeps. Go on with the result: it is a new state if tempering begins.
-
-    A `TimeLimitError` leaves whole draws in the state, but no run can go on from it.
-    """
-    restore_rtol(state, target)
-    with target.likelihood.at_rtol(state.rtol):
-        rng = sweep_in_groups(state, target, BLOCK)
-    state.blocks += 1
-    if state.earlier and 2 * state.trace.seen >= state.earlier.seen:
-        state.earlier = None
-    if state.trace.seen < state.due:
-        return state
-    decision = Decision.ADAPT
-    if state.phase == "sampling":
-        decision = decide(state, diagnose(target.to_theta(state.trace.u), map_rows), target, rng)
-    if decision is Decision.TEMPER:
+def _adapted(state: MixtureCourse, target: Target, rng: np.random.Generator) -> Course:
+    """At the end of a window, whose draws become warm-up."""
+    draws = end_window(state, rng)
+    stuck = state.separated and state.windows > 2 * SETTINGS.early_windows
+    if (stuck or _fits_poorly(state)) and (flow := _handed_over(state, target)):
+        return flow
+    if stuck and state.may_temper:
         return _tempered(state, target)
-    if decision is Decision.FINISH and needs_tighter_rtol(state, target):
-        decision = Decision.ADAPT
-    if decision is Decision.FINISH:
-        state.phase = "finished"
-    elif decision is Decision.ADAPT:
-        draws = end_window(state, rng)
-        if needs_tempering(state) and state.may_temper:
-            return _tempered(state, target)
-        begin_window(state, target, adapt(state, draws, target, rng))
+    begin_window(state, target, adapt(state, draws, target))
     return state
 
 
-def _tempered(state: SamplerState, target: Target) -> SamplerState:
+def _judged(state: MixtureCourse, target: Target, rng: np.random.Generator) -> Course:
+    """Finishes, or sets when to ask again, or gives up these draws."""
+    seen, laplace = state.seen, state.origins.laplace
+    overdue = seen > SETTINGS.overrun * state.expected
+    # A mode that the search missed gets its weight from round trips alone.
+    if laplace.crowded and state.reaches_prior and state.round_trips < ESS and not overdue:
+        state.due = int(seen * SETTINGS.growth)
+        return state
+    densities = [replica.proposal for replica in state.replicas]
+    found = state.judgement = judge(
+        state.window, densities, laplace, state.options.ess, target, rng
+    )
+    # A high aim is no sign of slow chains.
+    slow = overdue and found.diagnostics.shortfall(ESS) > SETTINGS.overrun
+    if (slow or found.problems or _has_heavy_tail(state)) and (flow := _handed_over(state, target)):
+        return flow
+    if found.leaves_out_mass and state.may_temper:
+        return _tempered(state, target)
+    if slow or (overdue and found.disagreements):
+        return _adapted(state, target, rng)
+    if found.shortfall > 1:
+        state.due = int(seen * np.clip(found.shortfall, 1.12, SETTINGS.growth))
+    elif found.disagreements or (
+        laplace.crowded and state.reaches_prior and state.round_trips < ESS
+    ):
+        state.due = int(seen * SETTINGS.growth)
+    elif state.tolerance.suffices(target, pooled(state.window, SETTINGS.checked_draws)):
+        state.phase = "finished"
+    else:
+        return _adapted(state, target, rng)
+    return state
+
+
+def _fits_poorly(state: MixtureCourse) -> bool:
+    """Whether the window that has ended shows that mixtures cannot follow this posterior."""
+    rates = state.acceptance
+    best = max(rates.get(Independence.name, 0), rates.get(ModeJump.name, 0))
+    if state.windows <= SETTINGS.early_windows:
+        return best < SETTINGS.hopeless_acceptance
+    slow = state.warm_up + state.expected > SETTINGS.patience
+    return best < SETTINGS.poor_acceptance or slow or _has_heavy_tail(state)
+
+
+def _has_heavy_tail(state: MixtureCourse) -> bool:
+    """If the weights π/q at the draws have one, there is mass that the chains seldom reach."""
+    for replica in state.replicas:
+        log_weights = replica.proposal.log_weights(replica.trace.u, replica.trace.log_factors)
+        # k tells the tail's shape, and not whether it holds any mass.
+        far = log_weights > np.median(log_weights) + SETTINGS.far_weight
+        if far.mean() > SETTINGS.minor_share and pareto_k(log_weights) > PARETO_K:
+            return True
+    return False
+
+
+def _handed_over(state: MixtureCourse, target: Target) -> Course | None:
+    options = state.options
+    allowed = options.automatic and options.temperatures is None and target.size > 1
+    return _to_flow(state, target) if allowed and not state.origins.laplace.crowded else None
+
+
+def _to_flow(state: MixtureCourse, target: Target) -> Course | None:
+    """The flow course, begun afresh from `state.origins`; None if there is no C compiler."""
+    return None
+
+
+def _tempered(state: MixtureCourse, target: Target) -> MixtureCourse:
     """A new beginning with a ladder, for which all sweeps so far count as warm-up."""
-    again = start(state.options, state.seed, state.laplace, target, temper=True)
-    warm_up = state.warm_up + state.trace.seen
-    return replace(again, blocks=state.blocks, warm_up=warm_up, earlier=state.trace)
+    again = start(state.options, state.seed, state.origins, target, temper=True)
+    warm_up = state.warm_up + state.seen
+    return replace(again, blocks=state.blocks, warm_up=warm_up, earlier=state.window)

@@ -17,14 +17,14 @@ from uqsa.densities.proposal import ProposalDensity
 from uqsa.mcmc.chains import Chains, Trace
 from uqsa.mcmc.kernels.base import StepContext
 from uqsa.mcmc.kernels.random_walk import RandomWalk
+from uqsa.mcmc.settings import SETTINGS
 from uqsa.optimise.descent import descend
+from uqsa.optimise.ends import connected
 from uqsa.optimise.modes import Modes
+from uqsa.posterior.diagnostics import PARETO_K, pareto_k
 from uqsa.posterior.evidence import bridged
 from uqsa.target.target import Target
 
-MINOR_SHARE = 0.02  # of the mass, in one mode
-_REAL_MASS = 0.03  # in all that was left out
-_CROWD = 5  # modes
 _EXPLORED = 2  # peaks, at most
 
 
@@ -45,7 +45,8 @@ class LaplaceMixture:
         cholesky = _cholesky(modes.curvature, target)
         mass = np.linalg.slogdet(cholesky)[1] - modes.neg_log_p
         # A peak that is higher than the heaviest but light may be the tip of a cusp or a funnel.
-        light = mass < mass.max() + np.log(MINOR_SHARE)
+        peaks, heights = modes.u, modes.neg_log_p
+        light = mass < mass.max() + np.log(SETTINGS.minor_share)
         modes = replace(modes, u=modes.u.copy(), neg_log_p=modes.neg_log_p.copy())
         for i in np.flatnonzero(light & (modes.neg_log_p < modes.neg_log_p[mass.argmax()]))[
             :_EXPLORED
@@ -57,6 +58,7 @@ class LaplaceMixture:
         order = np.argsort(-mass, kind="stable")
         # The approximation's error grows with the dimension.
         order = order[mass[order] > mass.max() - 8 - target.size / 4]
+        order, beside = _apart(order, peaks, heights, target)
         shares = np.exp(mass[order] - log_sum(mass[order]))
         parents = _allotted(shares, int(np.clip(512 // target.size, 48, 128)))
         draws = target.draw(len(parents), rng)
@@ -68,10 +70,12 @@ class LaplaceMixture:
         )
         with target.likelihood.rough():
             samples = descend(target, straight, tolerance=0.3, iterations=25, shifts=shifts)
-        prior, data = target.derivatives(samples.u)
+        others = np.vstack([samples.u, peaks[beside]])
+        prior, data = target.derivatives(others)
         log_density = prior.value + data.value
-        kept = log_density > -modes.neg_log_p[order][parents] - 10 - 2 * target.size
-        means = np.vstack([modes.u[order], samples.u[kept]])
+        above = np.append(-modes.neg_log_p[order][parents], -heights[beside])
+        kept = log_density > above - 10 - 2 * target.size
+        means = np.vstack([modes.u[order], others[kept]])
         cholesky = np.vstack(
             [cholesky[order], _cholesky((prior.curvature + data.curvature)[kept], target)]
         )
@@ -85,6 +89,20 @@ class LaplaceMixture:
             mixture, mode_index, shares, np.append(-modes.neg_log_p[order], log_density[kept])
         )
 
+    def dealt(self, count: int) -> list["LaplaceMixture"]:
+        """So many that each have all the modes, and their own share of each mode's samples."""
+        modes, whole, parts = len(self.shares), self.mixture, []
+        samples = modes + np.argsort(self.mode_index[modes:], kind="stable")
+        for i in range(count):
+            own = np.append(np.arange(modes), samples[i::count])
+            mixture = Mixture(
+                np.full(len(own), 1 / len(own)), whole.means[own], whole.cholesky[own]
+            )
+            parts.append(
+                LaplaceMixture(mixture, self.mode_index[own], self.shares, self.log_density[own])
+            )
+        return parts
+
     @property
     def precision(self) -> Array:
         """At the heaviest mode."""
@@ -94,12 +112,12 @@ class LaplaceMixture:
     @property
     def single(self) -> bool:
         """Whether one mode has all the real mass."""
-        return bool((self.shares > MINOR_SHARE).sum() == 1)
+        return bool((self.shares > SETTINGS.minor_share).sum() == 1)
 
     @property
     def crowded(self) -> bool:
         """Whether so many modes have real mass that the search will have missed others."""
-        return bool((self.shares > MINOR_SHARE).sum() >= _CROWD)
+        return bool((self.shares > SETTINGS.minor_share).sum() >= SETTINGS.crowd)
 
     def starts(self, target: Target, count: int, rng: np.random.Generator) -> Array:
         """Points near components that lie far apart, as R-hat needs them."""
@@ -138,22 +156,34 @@ class LaplaceMixture:
     def left_out(self, u: Array, target: Target, rng: np.random.Generator) -> float:
         """The share of the mass that lies where the draws (n, p) hardly go.
 
-        Importance sampling measures the mass about each component. Where its weights degenerate, as
-        they do in many dimensions, Laplace's share of each mode has to serve.
+        Importance sampling measures the mass about each component. Where Pareto k rejects its
+        weights, as it does in many dimensions, Laplace's share of each mode has to serve.
         """
         x = self.mixture.sample(4000, rng)
         log_weights = target.log_density(x) - self.mixture.logpdf(x)
         weights = np.exp(log_weights - log_weights.max())
-        if weights.sum() ** 2 > 100 * (weights**2).sum():
+        if pareto_k(log_weights) <= PARETO_K:
             shares = np.bincount(self._nearest(x), weights, len(self.mode_index)) / weights.sum()
             visits = np.bincount(self._nearest(u), minlength=len(shares)) / len(u)
         else:
             shares, visits = self.shares, self.occupancy(u)
         return float(shares[(visits < shares / 20) & (shares > 0.0025)].sum())
 
-    @staticmethod
-    def matters(missed: float) -> bool:
-        return missed > _REAL_MASS
+
+def _apart(
+    order: NDArray[np.intp], u: Array, neg_log_p: Array, target: Target
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The optima that are modes, in `order`, and those on one plateau with an earlier one."""
+    modes, left = [], order
+    while left.size:
+        first, left = left[0], left[1:]
+        modes.append(first)
+        # Between optima of unlike height, a barrier might lie anywhere.
+        if (level := left[np.abs(neg_log_p[left] - neg_log_p[first]) < SETTINGS.barrier]).size:
+            high = neg_log_p[first] + SETTINGS.barrier
+            joined = level[connected(target, u[first], u[level], -np.inf, high)]
+            left = left[~np.isin(left, joined)]
+    return np.array(modes), np.setdiff1d(order, modes)
 
 
 def _cholesky(curvatures: Array, target: Target) -> Array:

@@ -10,6 +10,7 @@ from uqsa.core.checks import check_count
 from uqsa.core.errors import UqsaError
 from uqsa.core.memory import check_size
 from uqsa.mcmc.kernels import METHODS
+from uqsa.mcmc.settings import REPLICAS, constants
 from uqsa.optimise.settings import check_search
 from uqsa.posterior.diagnostics import ESS
 from uqsa.target.likelihood import Likelihood
@@ -54,6 +55,10 @@ class SamplerOptions:
         """The name of the MCMC kernel that moves the chains of every temperature level."""
         return "metropolis" if self.automatic else self.method
 
+    @property
+    def chains_per_replica(self) -> list[int]:
+        return [len(own) for own in np.array_split(range(self.chains), REPLICAS)]
+
     def check_size(self, parameters: int) -> None:
         """Refuses chains whose draws or present states could not be held."""
         levels = self.temperatures or 1
@@ -71,7 +76,7 @@ class SamplerOptions:
 
     def recorded(self, likelihood: Likelihood, max_time: float | None) -> dict[str, Any]:
         """As `Posterior.settings`."""
-        more = {"max_time": max_time, "likelihood": likelihood.kind}
+        more = {"max_time": max_time, "likelihood": likelihood.kind, "constants": constants()}
         return asdict(self) | likelihood.solver | more
 
 

@@ -11,16 +11,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uqsa.core.errors import TimeLimitError
-from uqsa.densities.flow import Flow, Layer
 from uqsa.densities.mixture import Mixture
 from uqsa.densities.proposal import ProposalDensity
 from uqsa.mcmc import controller
+from uqsa.mcmc.accuracy import Tolerance
 from uqsa.mcmc.chains import Chains, Trace
+from uqsa.mcmc.controller import MixtureCourse
+from uqsa.mcmc.course import Course
+from uqsa.mcmc.cycle import Tally
+from uqsa.mcmc.judgement import Judgement
 from uqsa.mcmc.kernels import AUTOMATIC, METHODS
 from uqsa.mcmc.ladder import Ladder
 from uqsa.mcmc.laplace import LaplaceMixture
 from uqsa.mcmc.options import SamplerOptions
-from uqsa.mcmc.state import SamplerState
+from uqsa.mcmc.origins import Origins
+from uqsa.mcmc.pace import Pace, spoken
+from uqsa.mcmc.state import Replica
 from uqsa.mcmc.verdict import SEARCH, conclude, time_problem, work_statistics
 from uqsa.optimise.ends import Ends
 from uqsa.optimise.modes import Optima, distinct_modes
@@ -31,9 +37,12 @@ from uqsa.posterior.posterior import Posterior
 from uqsa.posterior.record import Origin
 from uqsa.posterior.unstarted import unstarted
 from uqsa.priors.history import refuse_recount
-from uqsa.target.job import Job, identity_of, map_rows
+from uqsa.target.job import Job, identity_of
 from uqsa.target.likelihood import Likelihood
 from uqsa.target.target import Target
+
+_LEAST_DRAWS = 10  # of each chain, for a result
+_UNCONFIRMED = "Only one start reached the best mode, so there may be a better one. Sample afresh."
 
 
 @dataclass
@@ -41,16 +50,15 @@ class JobState:
     """What the checkpoint holds. `kinds` are the dataclasses within it, besides MCMC kernels."""
 
     search: Search | None = None
-    ends: Ends | None = None  # from which the chains have started
-    sampler: SamplerState | None = None
+    sampler: Course | None = None
     optima: Optima | None = None
     evaluations: int = 0
     failures: dict[str, int] = field(default_factory=dict)
 
     kinds: ClassVar[Sequence[type]] = (
         *STATES,
-        *(Optima, SamplerState, SamplerOptions, LaplaceMixture, Chains, Trace, Ladder),
-        *(ProposalDensity, Mixture, Flow, Layer),
+        *(Optima, Origins, LaplaceMixture, Mixture, SamplerOptions, Tolerance, Judgement, Trace),
+        *(MixtureCourse, Replica, Chains, Ladder, ProposalDensity, Tally),
     )
 
 
@@ -106,10 +114,16 @@ class SamplingStages(Generic[S]):
             self._job.discard()
         return search
 
-    def modes(self, ends: Ends) -> tuple[LaplaceMixture, Optima]:
+    def origins(self, ends: Ends, search: Search | None = None) -> tuple[Origins, Optima]:
+        """Without a `search`, the ends are those of descents that know nothing of each other."""
         modes, rng = distinct_modes(self.target, ends), np.random.default_rng([self._job.seed, 4])
         laplace = LaplaceMixture.about(modes, self.target, rng)
-        return laplace, Optima.of(modes, ends, self.target, crowded=laplace.crowded)
+        population, agreed = np.arange(ends.count), len(ends.at_best) >= 2
+        if search:
+            population = search.population
+            agreed = search.improved_to(-laplace.log_density.max()).agreed
+        optima = Optima.of(modes, ends, self.target, thorough=agreed and not laplace.crowded)
+        return Origins(ends, population, agreed, modes.u, modes.neg_log_p, laplace), optima
 
     def search_and_start(self, hints: ArrayLike | None) -> None:
         def note(search: Search) -> None:
@@ -119,54 +133,54 @@ class SamplingStages(Generic[S]):
         ends = search.ends
         if np.isfinite(ends.best) or not self.target.out_of_time():
             with suppress(TimeLimitError):
-                found = self.modes(ends)
+                found = self.origins(ends, search)
         self._hurried = self.target.out_of_time()
         if self._hurried:
             # The rest of the time gives a first look, which a later call must not build on.
             self._job.keep(self.state)
             self._job.stop_keeping()
         if found:
-            laplace, optima = found
+            origins, optima = found
             if not self._hurried:
-                self.state.search = search.improved_to(-laplace.log_density.max())
-            temper = (len(ends.at_best) < 2 or laplace.crowded) and not self._hurried
+                self.state.search = search.improved_to(-origins.laplace.log_density.max())
+            temper = (not origins.agreed or origins.laplace.crowded) and not self._hurried
             with suppress(TimeLimitError):
-                self.start(ends, laplace, optima, temper=temper)
+                self.start(origins, optima, temper=temper)
 
-    def start(
-        self, ends: Ends, laplace: LaplaceMixture, optima: Optima, *, temper: bool
-    ) -> SamplerState:
+    def start(self, origins: Origins, optima: Optima, *, temper: bool) -> MixtureCourse:
         """Starts the chains from what a search has found."""
-        sampler = controller.start(
-            self._options, self._job.seed, laplace, self.target, temper=temper
+        course = controller.start(
+            self._options, self._job.seed, origins, self.target, temper=temper
         )
-        self.state.ends, self.state.optima, self.state.sampler = ends, optima, sampler
-        return sampler
+        self.state.optima, self.state.sampler = optima, course
+        return course
 
-    def sampled(
-        self, after_block: Callable[[SamplerState, Target], None] | None = None
-    ) -> Posterior:
-        job, state, target = self._job, self.state, self.target
+    def sampled(self, after_block: Callable[[Course, Target], None] | None = None) -> Posterior:
+        job, state, target, pace = self._job, self.state, self.target, Pace()
         try:
-            self._run_chains(after_block)
+            self._run_chains(after_block, pace)
         except TimeLimitError:
             job.stop_keeping()  # within a block, so the last checkpoint is the one to go on from
-        if (sampler := state.sampler) and sampler.draws.seen >= controller.BLOCK:
-            assert state.ends and state.optima
-            posterior = conclude(sampler, state.ends, target, job, hurried=self._hurried)
+        course, search = state.sampler, state.search
+        if course and course.traces[0].count >= _LEAST_DRAWS:
+            assert state.optima
+            doubt = search.disagreement() if search else _UNCONFIRMED
+            posterior = conclude(
+                course, self._options, target, job, pace, doubt=doubt, hurried=self._hurried
+            )
             posterior.statistics = {**posterior.statistics, **state.optima.statistics}
-            if (search := state.search) and search.complete:
+            if search and search.complete:
                 counts = {"populations": search.populations, "agreeing": search.agreeing}
                 posterior.statistics = {**posterior.statistics, **counts}
-                posterior.notes = [*posterior.notes, *[search.disagreement()] * (not search.agreed)]
         else:
             likelihood = target.likelihood
+            ends = search.ends if search else course.origins.ends if course else None
             posterior = unstarted(
                 target.prior,
                 likelihood.model,
                 job.seed,
                 self._options.recorded(likelihood, job.max_time),
-                work_statistics(state.search.ends if state.search else state.ends, likelihood),
+                work_statistics(ends, likelihood),
                 time_problem(job, SEARCH if self._hurried else "warm-up"),
                 Origin.of_likelihood(likelihood),
             )
@@ -174,18 +188,22 @@ class SamplingStages(Generic[S]):
             job.keep(state)
         return posterior
 
-    def _run_chains(self, after_block: Callable[[SamplerState, Target], None] | None) -> None:
-        job, state, sampler = self._job, self.state, self.state.sampler
-        if sampler is None:
+    def _run_chains(self, after_block: Callable[[Course, Target], None] | None, pace: Pace) -> None:
+        job, state, course = self._job, self.state, self.state.sampler
+        if course is None:
             return
         job.keep_if_due(self._counted_state())
         keep = job.keep  # after the first block, so that even the shortest calls get on
+        pace.note(course.sweeps[0])
         with progress("sampling", None, "sweeps") as show:
-            while not sampler.finished and not (sampler.blocks and job.deadline.passed()):
-                state.sampler = sampler = controller.advance(sampler, self.target, map_rows)
+            while course.phase != "finished" and not (course.sweeps[0] and job.deadline.passed()):
+                state.sampler = course = course.advance(self.target)
                 if after_block:
-                    after_block(sampler, self.target)
-                show(sampler.warm_up + sampler.trace.seen)
+                    after_block(course, self.target)
+                made, left = course.sweeps
+                pace.note(made)
+                seconds = pace.seconds_for(left)
+                show(made, course.phase + (f", about {spoken(seconds)} left" if seconds else ""))
                 keep(self._counted_state())
                 keep = job.keep_if_due
 

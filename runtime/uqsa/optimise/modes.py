@@ -88,11 +88,10 @@ class Optima:
     depth: float  # of log-density below the best, down to which none that was met is left out
 
     @classmethod
-    def of(cls, modes: Modes, ends: Ends, target: Target, *, crowded: bool) -> "Optima":
-        """`crowded` says that the search will have missed modes."""
+    def of(cls, modes: Modes, ends: Ends, target: Target, *, thorough: bool) -> "Optima":
+        """Unless it was `thorough`, the search will have missed modes."""
         unlisted = np.sort(ends.neg_log_p)[modes.found.sum() :]
         depth = min(float(unlisted.min(initial=np.inf)) - ends.best, _BOTTOMLESS)
-        thorough = len(ends.at_best) >= 2 and not crowded
         return cls(target.to_theta(modes.u), depth if thorough else 0.0)
 
     @property

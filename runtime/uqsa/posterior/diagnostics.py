@@ -10,6 +10,8 @@ from uqsa.core.types import Array
 
 RHAT = 1.01
 ESS = 400
+PARETO_K = 0.7  # above it, importance weights cannot be trusted (Vehtari et al. 2024)
+_EVEN = 5.0  # times their mean, below which weights have no tail to speak of
 
 
 class Diagnostics(NamedTuple):
@@ -21,9 +23,14 @@ class Diagnostics(NamedTuple):
     def least_ess(self) -> float:
         return float(min(self.ess_bulk.min(), self.ess_tail.min()))
 
+    def shortfalls(self, ess: float) -> Array:
+        """About how many times as long the run must be, for each parameter."""
+        least = np.maximum(np.minimum(self.ess_bulk, self.ess_tail), 1)
+        return np.asarray(np.maximum(ess / least, (self.r_hat - 1) / (RHAT - 1)))
+
     def shortfall(self, ess: float) -> float:
-        """About how many times as long the run must be; at most 1 if it is long enough."""
-        return max(ess / max(self.least_ess, 1), float(self.r_hat.max() - 1) / (RHAT - 1))
+        """At most 1 if the run is long enough."""
+        return float(self.shortfalls(ess).max())
 
     def problems(self, names: Sequence[str], ess: float) -> list[str]:
         found = []
@@ -64,3 +71,23 @@ def effective_size(series: Array) -> Array:
     """For the mean of (..., chain, draw): much quicker than `diagnose`, as nothing is ranked."""
     with np.errstate(all="ignore"):
         return np.asarray(np.nan_to_num(array_stats.ess(series, method="mean"), nan=1.0))
+
+
+def pareto_k(log_weights: Array) -> float:
+    """The shape of the upper tail of importance weights (n,); infinite if it cannot be told.
+
+    k ignores the tail's size, so weights that are all much alike get 0.
+    """
+    if not np.isfinite(top := log_weights.max()):
+        return np.inf
+    weights = np.exp(log_weights - top)
+    if _EVEN * weights.mean() > 1:
+        return 0.0
+    # The copies that Metropolis chains make of a state would break the fit.
+    weights *= 1 + np.linspace(0, 1e-9, len(weights))
+    try:
+        with np.errstate(all="ignore"):
+            k = float(array_stats.pareto_khat(weights[None], r_eff=1, tail="right"))
+    except ValueError:  # too few weights
+        return np.inf
+    return k if np.isfinite(k) else np.inf

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from uqsa.core.types import Array
 from uqsa.densities.resampling import resample
 from uqsa.mcmc.options import SamplerOptions
-from uqsa.posterior.diagnostics import diagnose, effective_size
+from uqsa.posterior.diagnostics import PARETO_K, diagnose, effective_size, pareto_k
 from uqsa.posterior.posterior import Posterior
 from uqsa.posterior.record import Origin
 from uqsa.priors.coordinates import Coordinates
@@ -19,7 +19,6 @@ from uqsa.target.job import map_rows
 from uqsa.target.likelihood import Likelihood
 
 _MOST_DRAWS = 200_000
-_HEAVIEST = 0.005  # of all the weight on one draw; beyond it, the weights' tail is not known
 
 
 def is_exact(posterior: Posterior) -> bool:
@@ -74,7 +73,7 @@ class Reweighting:
         same = all(before.get(x) == self.new.solver.get(x) for x in ("rtol", "atol", "max_steps"))
         if not same or not options.automatic or options.temperatures is not None:
             return False
-        if not _HEAVIEST * self._weights.sum() > 1 or self._chosen.shape[1] < 100:
+        if pareto_k(self.log_weights) > PARETO_K or self._chosen.shape[1] < 100:
             return False
         found = diagnose(self.theta[self._chosen], map_rows)
         return not found.problems(self.new.prior.names, options.ess)

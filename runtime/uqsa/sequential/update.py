@@ -18,9 +18,9 @@ from numpy.typing import ArrayLike
 
 from uqsa.core.errors import TimeLimitError
 from uqsa.core.types import Array, PathLike
-from uqsa.mcmc.accuracy import CHECKED_DRAWS
-from uqsa.mcmc.laplace import MINOR_SHARE, LaplaceMixture
+from uqsa.mcmc.laplace import LaplaceMixture
 from uqsa.mcmc.options import SamplerOptions
+from uqsa.mcmc.settings import SETTINGS
 from uqsa.mcmc.stages import JobState, SamplingStages
 from uqsa.mcmc.verdict import search_statistics, solver_statistics
 from uqsa.model.model import Model
@@ -156,7 +156,8 @@ class PosteriorUpdate:
         known = _padded(before.theta, target)
         starts = [draws.some(_FROM_DRAWS), known, target.first_points(self._hints)]
         ends = _descents(np.vstack([*starts, *_ends(of_new_data, alone)]), target)
-        laplace, optima = stages.modes(ends)
+        origins, optima = stages.origins(ends)
+        laplace = origins.laplace
         if target.out_of_time():
             return None
         # At best, an optimum that was not kept fits the new data as well as anything does.
@@ -179,16 +180,16 @@ class PosteriorUpdate:
         if stored.enough:
             rng = np.random.default_rng([seed, 6])
             # Stricter than for a run, whose chains have had the chance to go there.
-            if laplace.left_out(stored.draws.some(8000), target, rng) < MINOR_SHARE / 2:
+            if laplace.left_out(stored.draws.some(8000), target, rng) < SETTINGS.minor_share / 2:
                 posterior = stored.posterior(self._joint, seed, self._max_time)
                 if (accuracy := self._accuracy(posterior)).error <= ACCURACY:
-                    statistics = search_statistics(ends, laplace, draws.u, target)
+                    statistics = search_statistics(origins, draws.u, target)
                     statistics |= solver_statistics(accuracy, self._joint)
                     posterior.statistics = statistics | {"cut_short": False} | optima.statistics
                     notes = tightening_notes(accuracy.rtol, "rtol" in self._joint.solver)
                     posterior.notes = [*posterior.notes, *notes]
                     return posterior
-        sampler = stages.start(ends, laplace, optima, temper=False)
+        sampler = stages.start(origins, optima, temper=False)
         if self._options.automatic and not sampler.tempered and draws.is_usable:
             state.warm_start = draws
             draws.launch(sampler, target)
@@ -197,7 +198,7 @@ class PosteriorUpdate:
     def _accuracy(self, reweighted: Posterior) -> Accuracy:
         """The tolerance that its draws need, and the error of the values that weighted them."""
         values = reweighted.sample_stats["log_likelihood"].ravel()
-        every = np.s_[:: -(-len(values) // CHECKED_DRAWS)]
+        every = np.s_[:: -(-len(values) // SETTINGS.checked_draws)]
         error = self._joint.error_at(reweighted.thinned(len(values))[every])
         rtol = error.tightened(AIM).rtol
         return Accuracy(rtol, float(np.abs(error.reference(rtol) - values[every]).max()))
@@ -208,7 +209,7 @@ class PosteriorUpdate:
         gaps = laplace.mixture.distances(u)[:, laplace.mode_index == 0].min(axis=1)
         reached = (gaps < 10 + 3 * target.size) & (neg_log_p < _MARGIN - laplace.log_density[0])
         earlier, peaks = self._earlier, laplace.mixture.means[: len(laplace.shares)]
-        theta = target.to_theta(peaks[laplace.shares > MINOR_SHARE])
+        theta = target.to_theta(peaks[laplace.shares > SETTINGS.minor_share])
         log_density = self._old(theta) + earlier.prior.logpdf(theta[:, : len(earlier.parameters)])
         return bool(reached.any() and (log_density >= earlier.sample_stats["lp"].min()).all())
 

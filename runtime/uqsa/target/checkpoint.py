@@ -14,7 +14,7 @@ from uqsa.core.disk.files import remove, staged
 from uqsa.core.errors import Place, UqsaError
 from uqsa.core.types import PathLike
 
-FORMAT_VERSION = 4  # raised whenever a class or a field of any saved state changes
+FORMAT_VERSION = 5  # raised whenever a class or a field of any saved state changes
 _SECONDS_APART = 1.0
 
 

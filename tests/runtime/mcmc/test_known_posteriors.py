@@ -17,7 +17,6 @@ from known_targets import (
     two_modes,
 )
 from uqsa import Prior
-from uqsa.densities.flow import Flow
 from uqsa.densities.mixture import Mixture
 from uqsa.densities.proposal import ProposalDensity
 from uqsa.mcmc.chains import Chains
@@ -137,14 +136,8 @@ def test_many_bends_at_once():
 def test_a_wrong_proposal_density_leaves_exact_draws_exact(kind):
     rng = np.random.default_rng(1)
     target = Target(Likelihood(lambda x: np.zeros(len(x)), Prior({n: stats.norm() for n in "abc"})))
-    other = 0.7 * rng.normal(size=(1600, 3))
     halves = Mixture(np.array([0.3, 0.7]), np.eye(3)[:2], np.array([np.eye(3), 0.6 * np.eye(3)]))
-    log_density = stats.norm.logpdf(other, scale=0.7).sum(axis=1)
-    other[..., 1] += other[..., 0] ** 2 - 0.5
-    flow = Flow.about(other, np.ones(3), rng).trained(other, log_density, log_density, 100, rng)
-    context = context_of(
-        target, density=ProposalDensity(halves, flow, usual_log_weight=-2, floor=-5)
-    )
+    context = context_of(target, density=ProposalDensity(halves, usual_log_weight=-2, floor=-5))
     chains, moved = Chains.at(rng.normal(size=(1, 20_000, 3)), target), []
     kernel = kind(steps=2) if kind is Independence else kind.init(chains.u, np.eye(3)[None])
     for _ in range(15):

@@ -9,8 +9,8 @@ import uqsa
 from known_targets import decay_experiment, decay_model, normal
 from uqsa import Experiment, Prior, UqsaError
 from uqsa.cli import main
-from uqsa.mcmc import controller
 from uqsa.mcmc.chains import Trace
+from uqsa.mcmc.controller import MixtureCourse
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +50,14 @@ def test_a_funnel_has_more_mass_than_its_tip_shows(spread):
 
 
 def test_a_short_sampling_phase_is_not_replaced_by_the_warm_up(monkeypatch):
-    advance = controller.advance
+    advance = MixtureCourse.advance
 
     def after_a_long_warm_up(*arguments):
-        if (state := advance(*arguments)).finished:
-            state.earlier = Trace(np.zeros((10, 16, 3)), count=10, seen=10**6)
+        if (state := advance(*arguments)).phase == "finished":
+            state.earlier = [Trace(np.zeros((10, 8, 3)), count=10, seen=10**6)] * 2
         return state
 
-    monkeypatch.setattr(controller, "advance", after_a_long_warm_up)
+    monkeypatch.setattr(MixtureCourse, "advance", after_a_long_warm_up)
     posterior = uqsa.sample(lambda x: normal(x[:, 0], 2, 1), Prior({"a": stats.norm()}), seed=1)
     assert posterior.draws.mean() == pytest.approx(1, abs=0.05)
 

@@ -114,9 +114,9 @@ def test_the_evidence_waits_for_the_next_call(monkeypatch, tmp_path):
         raise TimeLimitError
 
     with monkeypatch.context() as patch:
-        patch.setattr("uqsa.mcmc.verdict.log_evidence", late)
+        patch.setattr("uqsa.mcmc.judgement.log_evidence", late)
         early = uqsa.sample(coarse(), seed=1, out=tmp_path / "p.nc")
-    assert early.log_evidence is None and "the evidence" in early.problems[0]
+    assert early.log_evidence is None and "time limit" in early.problems[0]
     resumed, whole = uqsa.sample(coarse(), out=tmp_path / "p.nc"), uqsa.sample(coarse(), seed=1)
     assert (resumed.log_evidence, resumed.statistics) == (whole.log_evidence, whole.statistics)
 

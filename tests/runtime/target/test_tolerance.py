@@ -11,7 +11,7 @@ import uqsa
 from oscillator import DATA, NOISE, TIMES, coarse, exact_log_likelihood, observed, precise
 from small_models import build
 from uqsa.engine.batch import RTOL
-from uqsa.mcmc import adaptation
+from uqsa.mcmc.accuracy import Tolerance
 from uqsa.target.tolerance import SolverError
 
 GRID, STEP = np.linspace(1 - 1e-7, 1 + 1e-7, 20_001, retstep=True)
@@ -71,13 +71,13 @@ def test_draws_evidence_and_predictions_are_right(posterior, tmp_path):
 
 def test_the_final_draws_are_checked_too(monkeypatch):
     """As if the warm-up had only seen places where a loose tolerance will do."""
-    choose = adaptation.choose_rtol
+    choose = Tolerance.choose
 
-    def too_loose(state, target, u):
-        choose(state, target, u)
-        state.rtol, state.solver_error = min(10 * state.rtol, state.loosest_rtol), 0.0
+    def too_loose(tolerance, *given, **options):
+        choose(tolerance, *given, **options)
+        tolerance.rtol, tolerance.error = min(10 * tolerance.rtol, tolerance.loosest), 0.0
 
-    monkeypatch.setattr(adaptation, "choose_rtol", too_loose)
+    monkeypatch.setattr(Tolerance, "choose", too_loose)
     assert_right_values(uqsa.sample(precise(), seed=1))
 
 

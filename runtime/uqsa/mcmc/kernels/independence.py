@@ -9,13 +9,14 @@ from uqsa.core.types import Array, Mask
 from uqsa.densities.proposal import ProposalDensity
 from uqsa.mcmc.chains import Chains
 from uqsa.mcmc.kernels.base import McmcKernel, StepContext
+from uqsa.mcmc.settings import SETTINGS
 
 
 @dataclass
 class Independence(McmcKernel):
     """Steps from the proposal density. They ignore the state, so all go into one batch."""
 
-    steps: int = 1  # of each chain
+    steps: int = SETTINGS.independence_steps  # of each chain
 
     name: ClassVar[str] = "independence"
 

@@ -40,7 +40,7 @@ class Tpcn(McmcKernel):
         density, q = context.proposal, context.proposal.mixture
         jitter = np.exp(0.6 * rng.standard_normal((chains.u.shape[1], 1)))
         sizes = self._sizes(jitter, chains.u.shape[2], rng)
-        z, volume = density.forward(chains.u[0])
+        z = chains.u[0]
         whitened = q.whitened(z)
         distances = np.vecdot(whitened, whitened)
         terms, nu = q.log_terms(distances), q.degrees_of_freedom
@@ -49,18 +49,16 @@ class Tpcn(McmcKernel):
         noise = np.sqrt(variance)[:, None] * rng.standard_normal(z.shape)
 
         cold = Chains(chains.u[:1], chains.log_factors[:1])
-        log_weight = cold.log_factors[0].sum(axis=-1) - log_sum(terms) - volume
+        log_weight = cold.log_factors[0].sum(axis=-1) - log_sum(terms)
         chance = _short_step_probability(density, log_weight)
         lots = rng.random((2, len(z)))
         short = lots[0] < chance
         sizes = np.where(short[:, None], 0.5 * 0.12 ** lots[1][:, None], sizes)
         moved = np.sqrt(1 - sizes**2) * whitened[pick] + sizes * noise
-        u, log_q = density.backward(
-            q.means[pick[1]] + np.vecdot(q.cholesky[pick[1]], moved[:, None])
-        )
+        u = q.means[pick[1]] + np.vecdot(q.cholesky[pick[1]], moved[:, None])
 
         proposed = Chains.at(u[None], context.target, floor=density.floor)
-        there = proposed.log_factors[0].sum(axis=-1) - log_q
+        there = proposed.log_factors[0].sum(axis=-1) - q.logpdf(u)
         back = _short_step_probability(density, there)
         choice = np.log(np.where(short, back / chance, (1 - back) / (1 - chance)))
         gain = np.where(density.reaches(cold.log_factors[0]), there - log_weight + choice, -np.inf)

@@ -1,0 +1,53 @@
+"""The sampler's constants, which every result stores. docs/sampling.md describes the method."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+REPLICAS = 2
+
+
+@dataclass(frozen=True)
+class Settings:
+    # The verdict
+    agreement: float = 3.0  # standard errors by which the replicas may differ, ...
+    negligible: float = 0.01  # ... or this much of the log evidence or of a mode's share
+    real_mass: float = 0.03  # the share that the draws may leave out
+    checked_draws: int = 200  # at which the solver's error is measured
+    warm_up_error: float = 0.1  # that the solver may make in the log-likelihood
+
+    # The modes
+    minor_share: float = 0.02  # of the mass, below which a mode does not count
+    barrier: float = 2.0  # of log-density: optima with less between them are one mode
+    crowd: int = 5  # modes, with which the search will have missed others
+
+    # The windows of the mixture course
+    block: int = 10  # sweeps
+    first_window: int = 40  # sweeps
+    growth: float = 1.5  # from one window to the next
+    early_windows: int = 2  # after which the proposal density is taken to be of use
+    warm_up_chains: tuple[int, int] = (16, 48)  # in a replica: one per parameter, within these
+    warm_up_ess: int = 15  # per chain or per parameter, in the window that ends warm-up
+    chain_ess: int = 120  # that R-hat needs of each chain
+    least_sweeps: int = 300  # of sampling
+    overrun: float = 2.0  # times the promised sweeps, after which sampling has failed
+
+    # Its cycle of MCMC kernels
+    cycle: int = 20  # turns, of which each MCMC kernel has at least one
+    turns_per_sweep: int = 2
+    independence_steps: int = 6  # in one turn
+    turn_cost: int = 32  # evaluations that a turn costs besides its own
+
+    # When the flow course takes over
+    hopeless_acceptance: float = 0.01  # of independence steps, in any window
+    poor_acceptance: float = 0.15  # the same, after the early windows
+    far_weight: float = 3.0  # log π/q above its median, where a heavy tail must hold no real mass
+    patience: int = 3000  # sweeps
+
+
+SETTINGS = Settings()
+
+
+def constants() -> dict[str, Any]:
+    """As `Posterior.settings` holds them, so with lists for tuples."""
+    found = asdict(SETTINGS)
+    return {name: list(x) if isinstance(x, tuple) else x for name, x in found.items()}
