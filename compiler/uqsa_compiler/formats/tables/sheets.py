@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from uqsa.core.disk.files import saved_bytes
 from uqsa.core.grids.grid import GROUPED
 from uqsa_compiler.formats.infix import number_text
 
@@ -84,6 +83,8 @@ def save_workbook(sheets: Sequence[Sheet], document: str | None, path: Path) -> 
     from openpyxl import Workbook
     from openpyxl.styles import Font
 
+    from uqsa_compiler.formats.tables.workbook import workbook_bytes
+
     book = Workbook()
     book.remove(book.worksheets[0])
     top = 1 if document is None else 2
@@ -96,7 +97,7 @@ def save_workbook(sheets: Sequence[Sheet], document: str | None, path: Path) -> 
             column[0].font = Font(bold=True)
             width = max(len(str(cell.value or "")) for cell in column)
             page.column_dimensions[column[0].column_letter].width = min(width + 2, WIDEST_COLUMN)
-    path.write_bytes(saved_bytes(book.save))
+    path.write_bytes(workbook_bytes(book))
 
 
 def _stored(cell: str | float) -> str | float | None:

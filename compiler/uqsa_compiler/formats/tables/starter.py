@@ -7,7 +7,8 @@ from openpyxl.comments import Comment
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 
-from uqsa.core.disk.files import saved_bytes, staged
+from uqsa.core.disk.files import staged
+from uqsa_compiler.formats.tables.workbook import workbook_bytes
 
 _NAME = "The name that formulas use: letters, digits and _. Upper and lower case differ."
 _UNIT = "Optional, such as µM, 1/s or 1/(µM*s). Units are checked against the laws and converted."
@@ -151,4 +152,4 @@ def write_starter(path: Path) -> None:
                 for below in range(2, len(rows) + 2):
                     sheet.cell(below, number).number_format = "@"
     with staged(path) as draft:
-        draft.write_bytes(saved_bytes(workbook.save))
+        draft.write_bytes(workbook_bytes(workbook))

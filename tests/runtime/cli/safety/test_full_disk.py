@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from mpi_jobs import UQSA, banana, normal_prior
 from uqsa.cli import main
 from uqsa.core.errors import WriteError
 from uqsa.target import checkpoint
+from uqsa_compiler.formats.reading import read
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 
@@ -43,6 +45,14 @@ def test_a_command(command, room, out, capsys):
     with room_for(room):
         message = refusal(command, capsys)
     assert "cannot write" in message and "File too large" in message
+
+
+@pytest.mark.parametrize("command", ["new m.xlsx", "convert model m.xlsx"])
+def test_a_workbook_needs_no_room_in_the_temporary_folder(command, monkeypatch):
+    """With lxml, openpyxl would cut off a sheet that finds none, and say nothing."""
+    monkeypatch.setattr(tempfile, "tempdir", "missing")
+    assert main(command.split()) == 0
+    assert read("m.xlsx").reactions
 
 
 def test_a_compiled_folder_keeps_its_model(capsys):
