@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from sympy import Expr, Symbol
 
 from uqsa.core.data.experiment import Experiment, Measurement, Setting
 from uqsa.core.data.formulas import is_formula, names_used
+from uqsa.core.errors import UqsaError
 from uqsa.core.parameters import to_linear
 from uqsa_compiler.formats.infix import as_formula, as_setting
 from uqsa_compiler.formats.losses import named
@@ -87,13 +89,25 @@ def with_parameters_apart(
         model,
         quantities=(*model.quantities, *added),
         parameters=tuple(moved.get(p.name, p) for p in model.parameters),
-        experiments=tuple(_with_settings(experiment, meant) for experiment in model.experiments),
+        experiments=tuple(_with_settings(e, meant, model) for e in model.experiments),
     )
     return apart, named("parameters added for starting values", (p.name for p in moved.values()))
 
 
-def _with_settings(experiment: Experiment, meant: Mapping[Setting, Setting]) -> Experiment:
-    dosed = {name for row in experiment.measurements for name, _ in row.doses}
+def _dosed_in_runs(experiment: Experiment, model: Description) -> list[set[str]]:
+    """A control also runs at the doses of those that are divided by it."""
+    treated = (e for e in model.experiments if e.relative_to == experiment.name)
+    doses = {row.doses for e in (experiment, *treated) for row in e.measurements}
+    return [set(dict(own)) for own in doses]
+
+
+def _with_settings(
+    experiment: Experiment, meant: Mapping[Setting, Setting], model: Description
+) -> Experiment:
+    runs = _dosed_in_runs(experiment, model)
+    dosed = {name for run in runs for name in run}
+    species = {item.name: item.value for item in model.species}
+    moving = dosed | species.keys() | set_by_schedules(replace(model, experiments=(experiment,)))
     before = experiment.preequilibration
     given = {**(before or {}), **experiment.values}
 
@@ -111,30 +125,82 @@ def _with_settings(experiment: Experiment, meant: Mapping[Setting, Setting]) -> 
     ) -> dict[str, Setting]:
         """In the formula for a name, that name means the model's value."""
         return {
-            name: one(value, {k: x for k, x in own.items() if k != name or not is_formula(x)}, kept)
+            name: one(
+                value,
+                {k: x for k, x in own.items() if k != name or not is_formula(x)},
+                {*kept} - {name},
+            )
             for name, value in settings.items()
         }
 
+    def in_event(value: Setting) -> Setting:
+        """An event cannot name what may have changed by then, so a name for that stays."""
+        own = (name for name in names_used(value) if name in experiment.values)
+        stay = {x for x in own if moving.intersection(names_used(one(x, given, dosed)))}
+        return one(value, given, dosed | stay)
+
     def each(settings: Mapping[str, Setting]) -> dict[str, Setting]:
-        return {name: one(value, given, dosed) for name, value in settings.items()}
+        return {name: in_event(value) for name, value in settings.items()}
+
+    def beside_data(value: Setting, own: Mapping[str, Setting]) -> Setting:
+        """No format has formulas there, so a name that its run sets to one stays a name."""
+        found = one(value, own)
+        return value if is_formula(found) else species.get(str(found), found)
 
     def resolved(row: Measurement) -> Measurement:
         own = {**given, **dict(row.doses)}
         return row._replace(
-            error=one(row.error, own),
+            error=beside_data(row.error, own),
             doses=tuple(start(dict(row.doses), own).items()),
-            placeholders=tuple(one(value, own) for value in row.placeholders),
+            placeholders=tuple(beside_data(value, own) for value in row.placeholders),
         )
 
+    values = start(experiment.values, given, dosed)
+    events = [
+        replace(event, set=each(event.set), multiply=each(event.multiply), add=each(event.add))
+        for event in experiment.events
+    ]
+    settings = (values, *(part for e in events for part in (e.set, e.multiply, e.add)))
+    used = {name for part in settings for value in part.values() for name in names_used(value)}
+    # A run without its dose needs a value for a name that stayed, if that is free no longer.
+    lacking = {name for run in runs for name in (used & dosed) - run - given.keys()}
+    values |= {name: x for name in sorted(lacking) if isinstance(x := meant.get(name), str)}
+    rows = [*map(resolved, experiment.measurements)]
+    if given.keys() & {*used, *(x for row in rows for x in (row.error, *row.placeholders))}:
+        _refuse_circles(given, experiment)
     return experiment.changed(
-        values=start(experiment.values, given, dosed),
+        values=values,
         preequilibration=before and start(before, before),
-        events=[
-            replace(event, set=each(event.set), multiply=each(event.multiply), add=each(event.add))
-            for event in experiment.events
-        ],
-        measurements=map(resolved, experiment.measurements),
+        events=events,
+        measurements=rows,
     )
+
+
+def _refuse_circles(given: Mapping[str, Setting], experiment: Experiment) -> None:
+    """In one, what a name means depends on where it is used, so it cannot stay a name."""
+    try:
+        TopologicalSorter({k: {*names_used(x)} - {k} for k, x in given.items()}).prepare()
+    except CycleError as error:
+        names = " and ".join(map(repr, sorted(set(error.args[1]))))
+        problem = f"experiment {experiment.name!r} sets {names} from each other"
+        raise UqsaError(f"{problem}; give one of them a number", experiment.where) from None
+
+
+def refuse_formulas_beside_data(
+    experiment: Experiment, rows: Iterable[Measurement], format: str, names: Collection[str] = ()
+) -> None:
+    """Among deviations and placeholders. The `names` stand for formulas."""
+    for row in rows:
+        for k, value in enumerate((row.error, *row.placeholders)):
+            if is_formula(value) or value in names:
+                raise UqsaError(
+                    f"{format} cannot hold a formula as a {'placeholder' if k else 'deviation'}, "
+                    f"but {value!r} of {row.output!r} is one in experiment {experiment.name!r}; "
+                    f"put it into the output's {'formula' if k else 'noise'}"
+                    + ", or write tables"
+                    * (value in names),
+                    experiment.where,
+                )
 
 
 def with_values(model: Description, values: Mapping[str, float | Expr]) -> Description:

@@ -257,6 +257,79 @@ def test_petab_gets_the_number_of_a_species_that_an_experiment_names(reversible,
     assert [e.values for e in back.experiments] == [{"A": 20}, {"B": 10}]
 
 
+@pytest.fixture(scope="module")
+def decaying():
+    model = uqsa.from_antimony("A -> B; k*u*A; A = 10; B = 0; k = 0.5; u = 1; w = 2")
+    return model.with_parameters(["k", "w"])
+
+
+@pytest.mark.parametrize("to", ["plain", "sbtab", "petab"])
+def test_formulas_of_experiments_keep_their_meaning(decaying, tmp_path, to):
+    def run(name, **more):
+        return Experiment(name, [1, 2], {"A": [3, 2]}, {"A": 1}, t0=0, **more)
+
+    runs = [
+        run("factor", events=[Event(1.5, multiply={"A": "k + w"})]),
+        run("factor_by_name", values={"u": "k + w"}, events=[Event(1.5, multiply={"A": "u"})]),
+        run("dosed", values={"u": "k + w", "k": "2*k"}, doses={"k": [0.1, 0.2]}),
+        run("dosed_event", events=[Event(0.5, add={"A": "2*w"})], doses={"w": [1, 3]}),
+        run("compounds", values={"A": "2*A", "u": "A/10"}),
+        run("dosed_compound", values={"u": "A"}, doses={"A": [1, 3]}),
+        run("refill", values={"u": "A"}, events=[Event(0.5, add={"A": "u"})], doses={"A": [1, 3]}),
+    ]
+    uqsa.convert(decaying.with_experiments(runs), tmp_path / "m", to)
+    k, w, t, e = 0.3, 1.5, np.array([1, 2]), np.exp
+    dose, few = np.array([1, 3]), np.array([0.1, 0.2])
+    exact = [
+        10 * e(-k * t) * [1, k + w],
+        10 * e(-k * (k + w) * t) * [1, k + w],
+        10 * e(-few * (few + w) * t),
+        10 * e(-k * t) + 2 * dose * e(-k * (t - 0.5)),
+        20 * e(-2 * k * t),
+        dose * e(-k * dose * t),
+        dose * (e(-k * dose * t) + e(-k * dose * (t - 0.5))),
+    ]
+    found = uqsa.compile(tmp_path / "m").simulate([k, w], rtol=1e-9).values
+    assert_allclose(found, np.ravel(exact), rtol=1e-6)
+
+
+def test_a_control_follows_the_doses_of_its_experiment(decaying, tmp_path):
+    control = Experiment("control", [1], {"A": [6]}, {"A": 1}, values={"u": "2*w"}, t0=0)
+    doses, data = {"w": [1, 3]}, {"A": [1, 4]}
+    treated = Experiment("treated", 1, data, {"A": 1}, doses=doses, relative_to="control")
+    uqsa.convert(decaying.with_experiments([control, treated]), tmp_path / "m")
+    found = uqsa.compile(tmp_path / "m").simulate([0.3, 1.5], rtol=1e-9).values
+    assert_allclose(found, [10 * np.exp(-0.9), np.exp(0.3), np.exp(1.5)], rtol=1e-6)
+
+
+def test_tables_refuse_an_event_that_would_name_what_changes(decaying, tmp_path):
+    events, before = [Event(0.5, multiply={"u": "w"})], {"w": "2*u"}
+    run = Experiment("e", [1], {"A": [6]}, {"A": 1}, events=events, preequilibration=before)
+    with pytest.raises(uqsa.UqsaError, match="pre-equilibration takes from 'u', which changes"):
+        uqsa.convert(decaying.with_experiments(run), tmp_path / "m")
+
+
+def test_a_name_that_has_to_stay_cannot_be_set_in_a_circle(decaying, tmp_path):
+    run = Experiment("e", [1], {"A": [6]}, {"A": "w"}, values={"u": "k + w", "w": "u"})
+    with pytest.raises(uqsa.UqsaError, match="sets 'u' and 'w' from each other"):
+        uqsa.convert(decaying.with_experiments(run), tmp_path / "m")
+
+
+def test_a_deviation_that_its_experiment_computes(decaying, tmp_path):
+    run = Experiment("e", [1], {"A": [6]}, {"A": "w"}, values={"w": "k + w"}, t0=0)
+    model = decaying.with_experiments(run)
+    uqsa.convert(model, tmp_path / "m")
+    exact = stats.norm.logpdf(6, 10 * np.exp(-0.3), 1.8)
+    assert uqsa.compile(tmp_path / "m").log_likelihood([0.3, 1.5]) == pytest.approx(exact, abs=1e-5)
+    with pytest.raises(uqsa.UqsaError, match=r"formula as a deviation, but 'w' .* write tables"):
+        uqsa.convert(model, tmp_path / "p", "petab")
+    model = decaying.with_experiments(Experiment("e", [1], {"A": [6]}, {"A": "2*w"}, t0=0))
+    for to in ("plain", "petab"):
+        with pytest.raises(uqsa.UqsaError, match=r"deviation, but '2\*w' .* output's noise$"):
+            uqsa.convert(model, tmp_path / to, to)
+    assert [path.name for path in tmp_path.iterdir()] == ["m"]
+
+
 @pytest.mark.parametrize(
     "row",
     [

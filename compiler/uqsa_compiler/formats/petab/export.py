@@ -10,7 +10,12 @@ from uqsa.core.data.experiment import Measurement, is_measured
 from uqsa.core.errors import UqsaError
 from uqsa.core.parameters import to_linear
 from uqsa_compiler.formats.losses import named
-from uqsa_compiler.formats.names import set_at_start, set_by_schedules, with_parameters_apart
+from uqsa_compiler.formats.names import (
+    refuse_formulas_beside_data,
+    set_at_start,
+    set_by_schedules,
+    with_parameters_apart,
+)
 from uqsa_compiler.formats.petab.clock import with_shifted_clock
 from uqsa_compiler.formats.petab.periods import Timecourse, timecourses_of
 from uqsa_compiler.formats.petab.protocols import dynamic_names, with_derived_constants
@@ -29,6 +34,8 @@ def write_petab(model: Description, folder: Path, version: int | None = None) ->
     model = with_shifted_clock(model, 1)
     changed = dynamic_names(model) | set_at_start(model) | set_by_schedules(model)
     model, losses = with_parameters_apart(_with_noise_parameters(model), changed)
+    for e in model.experiments:
+        refuse_formulas_beside_data(e, filter(is_measured, e.measurements), "PEtab", changed)
     free = {parameter.name for parameter in model.parameters}
     courses = [course for e in model.experiments for course in timecourses_of(e, model, free)]
     if not courses:

@@ -4,12 +4,16 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from uqsa.core.data.experiment import EVERY_OUTPUT, Event, Experiment, Measurement, Setting
+from uqsa.core.data.formulas import names_used
 from uqsa.core.disk.files import inert
+from uqsa.core.errors import UqsaError
 from uqsa.core.grids.cells import keyword
 from uqsa_compiler.formats.infix import as_formula, as_setting
 from uqsa_compiler.formats.losses import named, renamed
+from uqsa_compiler.formats.names import refuse_formulas_beside_data, set_by_schedules
 from uqsa_compiler.formats.tables.sheets import KEYWORDS, LONGEST_NAME, Row, Sheet, written
 from uqsa_compiler.frontend.description import Description
 
@@ -36,6 +40,7 @@ class ProtocolWriter:
         self.ids, self.output_ids, self.change_ids = ids, output_ids, change_ids
         self.sheets: list[Sheet] = []
         self.losses: list[str] = []
+        self._species = {species.name for species in model.species}
         self._titles = ROLES | {f"{role}s" for role in ROLES} | KEYWORDS
         self._experiments()
 
@@ -53,7 +58,9 @@ class ProtocolWriter:
         if not isinstance(value, str):
             return "" if math.isnan(value) else value
         text = as_setting(as_formula(value), self.ids)
-        return f"({text})" if isinstance(text, str) and text[0] == "-" else text
+        # Only a formula may name a compound, and a spreadsheet would run one that starts with -.
+        is_bracketed = isinstance(text, str) and (value in self._species or text[0] == "-")
+        return f"({text})" if is_bracketed else text
 
     def _settings(self, values: Mapping[str, Setting], prefix: str = ">") -> Row:
         return {prefix + self.ids[name]: self._setting(value) for name, value in values.items()}
@@ -80,6 +87,7 @@ class ProtocolWriter:
         increments = {output.name for output in self.model.outputs if output.increment}
         before: dict[tuple[tuple[str, Setting], ...], Row] = {}
         for experiment in experiments:
+            refuse_formulas_beside_data(experiment, experiment.measurements, "tables")
             title, values = titles[experiment.name], experiment.values
             dosed = any(row.doses for row in experiment.measurements)
             row: Row = {"id": title, "type": "dose response" if dosed else "time series"}
@@ -93,6 +101,7 @@ class ProtocolWriter:
                 if (key := tuple(first.items())) not in before:
                     before[key] = {"id": self._title(f"before_{title}"), **self._settings(first)}
                 row["preequilibration"] = before[key]["id"]
+                _refuse_events_on_changed_names(experiment, self.model)
                 values = {**{k: v for k, v in first.items() if k not in reacting}, **values}
             row["normalize"] = " ".join(
                 f"{NORMALISATIONS.get(rule, rule.replace('row:', 'Time_'))}_{self.output_ids[name]}"
@@ -176,6 +185,22 @@ class ProtocolWriter:
             return {f">{name}": _value_cell(m), f"~{name}": error}
         deviation = error if isinstance(error, str) else written(error)
         return {f">{name}": f"{written(m.value)};{deviation}"}
+
+
+def _refuse_events_on_changed_names(experiment: Experiment, model: Description) -> None:
+    """The values of its pre-equilibration have been put into its events, and may bring such."""
+    changed = set_by_schedules(replace(model, experiments=(experiment,), transformations=()))
+    changed |= {species.name for species in model.species if not species.boundary}
+    changed |= {name for row in experiment.measurements for name, _ in row.doses}
+    for event in experiment.events:
+        for value in (*event.set.values(), *event.multiply.values(), *event.add.values()):
+            for name in sorted(changed.intersection(names_used(value))):
+                raise UqsaError(
+                    f"tables cannot hold the event at {event.time:g} of {experiment.name!r}: it "
+                    f"uses a value that the pre-equilibration takes from {name!r}, which changes "
+                    "afterwards; give that value as a number, or write PEtab",
+                    event.where or experiment.where,
+                )
 
 
 def _value_cell(m: Measurement) -> str | float:

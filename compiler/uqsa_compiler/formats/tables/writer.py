@@ -53,8 +53,9 @@ class TableWriter:
         refuse_what_tables_lack(model)
         self.sbtab = sbtab
         species = {item.name for item in model.species}
-        changed = species | {rule.name for rule in model.rate_rules} | set_at_start(model)
-        model, self.losses = with_parameters_apart(model, changed, kept=species)
+        started = set_at_start(model)
+        changed = species | {rule.name for rule in model.rate_rules} | started
+        model, self.losses = with_parameters_apart(model, changed, kept=species - started)
         self.located = sbtab and keeps_compartments(model)
         if not self.located:
             model, losses = flattened(model)

@@ -400,3 +400,13 @@ def test_official_layout_with_compartments_and_local_parameters(tmp_path):
     tables["Quantity"][0][0] += " TableType='Quantity'"
     run = uqsa.compile(read(tables, tmp_path)).simulate(times=[1])
     assert_allclose(run.values, [2 / math.e, 2 * (1 - 1 / math.e) * 0.25 * 2 * 8], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("u", "is_set"), [("3", True), ("", False), ("2*u", False)])
+def test_a_computed_input_has_a_number_where_a_run_sets_it(u, is_set, tmp_path):
+    tables = decay(Input="id|value\nu|2*k", Experiments=f"id|t0|u|A\ne|0|{u}|1 + u")
+    if is_set:
+        assert read(tables, tmp_path).experiments[0].values == {"u": 3, "A": "1 + u"}
+    else:
+        with pytest.raises(uqsa.UqsaError, match=r"Experiments.tsv.*not 'u' in .*model computes"):
+            read(tables, tmp_path)

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 import uqsa
 from table_documents import decay, read, rows, write_folder
 from uqsa import UqsaError
+from uqsa.core.data.formulas import resolved
 from uqsa_compiler.formats.reading import read as read_model
 from uqsa_compiler.formats.units import parse_unit
 
@@ -199,6 +200,20 @@ def test_an_output_is_converted_to_its_unit(formula, unit, expected, tmp_path):
 def test_an_output_whose_unit_is_in_doubt(formula, unit, tmp_path):
     with pytest.raises(UqsaError, match=r"Output.tsv, cell B2: .* put any factor into the formula"):
         read(decay(Output=f"id|formula|unit\ny|{formula}|{unit}"), tmp_path)
+
+
+def test_a_formula_for_a_factor_has_its_units_converted(tmp_path):
+    def scheduled(factor):
+        return decay(
+            Constant="id|value|unit\nK|500|nM\nL|2|µM",
+            Experiments="id|t0|event\ne|0|wash",
+            wash=f"time|MUL:A\n1|{factor}",
+        )
+
+    (event,) = read(scheduled("K/L"), tmp_path).experiments[0].events
+    assert resolved(event.multiply["A"], "", {}, (), {"K": 500, "L": 2}) == pytest.approx(0.25)
+    with pytest.raises(UqsaError, match=r"wash.tsv.*factor 0.5\*K of 'A', but do not cancel"):
+        read(scheduled("K/2"), tmp_path)
 
 
 def beside_sbml(tmp_path, definitions="", level=2, attributes="", **changes):

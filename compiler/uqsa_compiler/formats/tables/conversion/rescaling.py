@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sympy import Add, Expr, Symbol, preorder_traversal
 
-from uqsa.core.data.experiment import Experiment, Setting
+from uqsa.core.data.experiment import Event, Experiment, Setting
 from uqsa.core.data.formulas import is_formula, names_used
 from uqsa.core.errors import Place, UqsaError
 from uqsa.core.grids.findings import Findings
@@ -150,15 +150,34 @@ class _Converter:
                 )
         return as_setting(as_formula(self._value(Item(name, where=where), name, formula)))
 
+    def _multiplier(self, name: str, value: Setting, where: Place | None) -> Setting:
+        """It has no unit, whatever that of `name`."""
+        if not is_formula(value) or self.factors.keys().isdisjoint(names_used(value)):
+            return value
+        formula = as_formula(value)
+        if not all(map(self._is_bare, Add.make_args(formula))):
+            raise UqsaError(
+                f"units are converted in the factor {value} of {name!r}, but do not cancel; "
+                "make its numbers constants with units, or use the default units",
+                where,
+            )
+        return as_setting(self._formula(Item(name, where=where), formula))
+
+    def _event(self, event: Event) -> Event:
+        where = event.where
+        return replace(
+            event,
+            set=self._settings(event.set, where),
+            multiply={name: self._multiplier(name, x, where) for name, x in event.multiply.items()},
+            add=self._settings(event.add, where),
+        )
+
     def _experiment(self, experiment: Experiment) -> Experiment:
         where, before = experiment.where, experiment.preequilibration
         return experiment.changed(
             values=self._settings(experiment.values, where),
             preequilibration=None if before is None else self._settings(before, where),
-            events=tuple(
-                replace(e, set=self._settings(e.set, e.where), add=self._settings(e.add, e.where))
-                for e in experiment.events
-            ),
+            events=tuple(map(self._event, experiment.events)),
             measurements=tuple(
                 row._replace(doses=tuple(self._settings(dict(row.doses), where).items()))
                 for row in experiment.measurements

@@ -211,6 +211,7 @@ class _Reader:
         )
         self._check_start(experiment, self._cell(row, "t0").place, t0 is not None)
         self._check_end(row, protocol, measurements)
+        self.vocabulary.check_formulas(experiment)
         return experiment
 
     def _protocol(self, experiment: str, row: Row, values: dict[str, Setting]) -> Protocol:

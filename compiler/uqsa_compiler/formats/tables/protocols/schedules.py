@@ -165,7 +165,7 @@ def _changes(
         elif verb == "DIV":
             changes["MUL"][name] = 1 / (cell.number() or cell.fail("cannot divide by 0"))
         elif verb == "MUL":
-            changes[verb][name] = vocabulary.setting(cell)
+            changes[verb][name] = vocabulary.multiplier(cell)
         else:
             changes[verb][name] = vocabulary.value_for(name, cell, column.note, linear=True)
     return changes["SET"], changes["MUL"], changes["ADD"]

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from uqsa.core.data.experiment import Setting
-from uqsa.core.data.formulas import FUNCTIONS, is_formula
-from uqsa.core.errors import suggestion
+from uqsa.core.data.experiment import Experiment, Setting
+from uqsa.core.data.formulas import FUNCTIONS, is_formula, names_used
+from uqsa.core.errors import Place, UqsaError, suggestion
 from uqsa.core.grids.cells import SheetCell, keyword
 from uqsa_compiler.formats.infix import as_setting
 from uqsa_compiler.formats.tables.conversion.outputs import OutputUnits
@@ -165,6 +165,9 @@ class Vocabulary:
             cell.fail(f"{cell.text!r} is neither a number nor a parameter or constant{hint}")
         return cell.number()
 
+    def multiplier(self, cell: SheetCell) -> Setting:
+        return self._formula(cell) if self._holds_formula(cell) else self.setting(cell)
+
     def is_blank(self, cell: SheetCell) -> bool:
         return cell.missing and cell.raw not in self.quantities
 
@@ -213,14 +216,39 @@ class Vocabulary:
 
     def _formula(self, cell: SheetCell) -> Setting:
         formula = self.names.formula(cell)
-        fixed = {name for name, x in self.model.values.items() if isinstance(x, int | float)}
-        for name in sorted({s.name for s in formula.free_symbols} - (fixed - self.computed)):
+        for name in sorted({s.name for s in formula.free_symbols} - self.settable):
             shown = "the time" if name == TIME.name else repr(name)
             cell.fail(f"an experiment's formula can use only names with numbers, and not {shown}")
         try:
             return as_setting(formula)
         except ValueError as error:
             cell.fail(f"an experiment's formula cannot use {error}; it has {', '.join(FUNCTIONS)}")
+
+    def check_formulas(self, experiment: Experiment) -> None:
+        """A name whose own value is a formula has a number only in the runs that set it."""
+        lacking = {name for name, x in self.model.values.items() if not isinstance(x, int | float)}
+
+        def check(value: Setting, given: set[str], where: Place | None) -> None:
+            used = names_used(value) if is_formula(value) else ()
+            for name in sorted(lacking.intersection(used) - given):
+                raise UqsaError(
+                    f"an experiment's formula can use only names with numbers, and not {name!r} "
+                    f"in {value}: the model computes it, and a run of {experiment.name!r} does "
+                    "not give it a number",
+                    where,
+                )
+
+        before, events = experiment.preequilibration or {}, experiment.events
+        for name, value in before.items():
+            check(value, before.keys() - {name}, experiment.where)
+        for doses in dict.fromkeys(row.doses for row in experiment.measurements) or [()]:
+            values = {**experiment.values, **dict(doses)}
+            given = {*before, *values}
+            for name, value in values.items():
+                check(value, given - {name}, experiment.where)
+            for e in events:
+                for value in (*e.set.values(), *e.multiply.values(), *e.add.values()):
+                    check(value, given, e.where)
 
     def factor(self, name: str, label: str, cell: SheetCell) -> float:
         """What turns a number in the unit `label` into that of the name's own row."""
