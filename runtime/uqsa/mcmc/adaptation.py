@@ -65,7 +65,7 @@ def adapt(state: SamplerState, draws: WindowDraws, target: Target) -> Phase:
     """Refits the MCMC kernels, their cycle, the ladder and the density. Returns what comes next."""
     chains = sum(map(len, draws.u))
     wanted = max(SETTINGS.warm_up_ess * max(state.options.chains, target.size), 4 * chains)
-    ready = state.windows > SETTINGS.early_windows and draws.effective.min() > wanted
+    ready = state.windows >= SETTINGS.early_windows and draws.effective.min() > wanted
     effective = float(np.median(draws.effective)) / REPLICAS
     fits = target.likelihood.map(lambda i: ProposalDensity.fit(draws.u[i], effective), REPLICAS)
     for replica, proposal in zip(state.replicas, fits, strict=True):

@@ -28,7 +28,7 @@ class Settings:
     warm_up_chains: tuple[int, int] = (16, 48)  # in a replica: one per parameter, within these
     warm_up_ess: int = 15  # per chain or per parameter, in the window that ends warm-up
     chain_ess: int = 120  # that R-hat needs of each chain
-    least_sweeps: int = 300  # of sampling
+    least_sweeps: int = 250  # of sampling
     overrun: float = 2.0  # times the promised sweeps, after which sampling has failed
 
     # Its cycle of MCMC kernels
