@@ -15,7 +15,6 @@ _TRAINING_DRAWS = 4000
 @dataclass
 class ProposalDensity:
     mixture: Mixture
-    usual_log_weight: float = np.inf  # the median of log π/q among the draws that q was fitted to
     floor: float = -np.inf  # of the log-prior: far below it, a simulation may take minutes
 
     @classmethod
@@ -28,10 +27,6 @@ class ProposalDensity:
         every = np.s_[:, :: -(-u[..., 0].size // _TRAINING_DRAWS)]
         log_q = self.logpdf(u[every].reshape(-1, u.shape[-1]))
         return np.asarray(log_factors[every].sum(axis=-1).ravel() - log_q)
-
-    def calibrate(self, u: Array, log_factors: Array) -> None:
-        self.usual_log_weight = float(np.median(self.log_weights(u, log_factors)))
-        self.floor = prior_floor(log_factors)
 
     def reaches(self, log_factors: Array) -> Mask:
         """Whether states (n, 2) may move: what proposals cannot reach, they must not leave."""

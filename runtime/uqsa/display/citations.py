@@ -167,6 +167,12 @@ CITATIONS = {
         "Advances in Neural Information Processing Systems 30",
         "10.48550/arXiv.1705.07057",
     ),
+    "jumps": Citation(
+        "Pasarica C, Gelman A",
+        2010,
+        "Adaptively scaling the Metropolis algorithm using expected squared jumped distance",
+        "Statistica Sinica 20:343–364",
+    ),
     "given_data": Citation(
         "Plischke E, Borgonovo E, Smith CL",
         2013,
@@ -255,6 +261,12 @@ CITATIONS = {
         "convergence of MCMC",
         "Bayesian Analysis 16:667–718",
         "10.1214/20-BA1221",
+    ),
+    "pareto": Citation(
+        "Vehtari A, Simpson D, Gelman A, Yao Y, Gabry J",
+        2024,
+        "Pareto smoothed importance sampling",
+        "Journal of Machine Learning Research 25(72):1–58",
     ),
     "extrande": Citation(
         "Voliotis M, Thomas P, Grima R, Bowsher CG",

@@ -56,16 +56,17 @@ def end_window(state: SamplerState, rng: np.random.Generator) -> WindowDraws:
     series = np.moveaxis(np.concatenate(u), -1, 0)
     effective, chains = effective_size(series), series.shape[1]
     within = effective_size(series - series.mean(axis=-1, keepdims=True))
-    state.separated = bool(effective.min() < 2 * chains and within.min() > 25 * chains)
+    few, many = SETTINGS.separation
+    state.separated = bool(effective.min() < few * chains and within.min() > many * chains)
     state.expected = int(SETTINGS.chain_ess * chains * state.seen / effective.min())
     return WindowDraws(u, effective)
 
 
 def adapt(state: SamplerState, draws: WindowDraws, target: Target) -> Phase:
     """Refits the MCMC kernels, their cycle, the ladder and the density. Returns what comes next."""
-    chains = sum(map(len, draws.u))
-    wanted = max(SETTINGS.warm_up_ess * max(state.options.chains, target.size), 4 * chains)
-    ready = state.windows >= SETTINGS.early_windows and draws.effective.min() > wanted
+    wanted = SETTINGS.warm_up_ess * max(state.options.chains, target.size)
+    good = state.independence_acceptance > SETTINGS.good_acceptance
+    ready = state.windows + good > SETTINGS.early_windows and draws.effective.min() > wanted
     effective = float(np.median(draws.effective)) / REPLICAS
     fits = target.likelihood.map(lambda i: ProposalDensity.fit(draws.u[i], effective), REPLICAS)
     for replica, proposal in zip(state.replicas, fits, strict=True):

@@ -18,7 +18,6 @@ from uqsa.mcmc.course import Account, Course
 from uqsa.mcmc.cycle import even_cycle
 from uqsa.mcmc.judgement import judge
 from uqsa.mcmc.kernels import AUTOMATIC, METHODS
-from uqsa.mcmc.kernels.independence import Independence, ModeJump
 from uqsa.mcmc.ladder import Ladder
 from uqsa.mcmc.laplace import LaplaceMixture
 from uqsa.mcmc.options import SamplerOptions
@@ -40,6 +39,8 @@ class MixtureCourse(SamplerState):
         sweep_block(self, target)
         if self.earlier and 2 * self.seen >= self.earlier[0].seen:
             self.earlier = None
+        if self.blocks == 1 and _fits_poorly(self, target):
+            return _handed_over(self, target) or self
         if self.seen < self.due:
             return self
         rng = np.random.default_rng([self.seed, 3, self.blocks])
@@ -133,7 +134,7 @@ def _adapted(state: MixtureCourse, target: Target, rng: np.random.Generator) -> 
     """At the end of a window, whose draws become warm-up."""
     draws = end_window(state, rng)
     stuck = state.separated and state.windows > 2 * SETTINGS.early_windows
-    if (stuck or _fits_poorly(state)) and (flow := _handed_over(state, target)):
+    if (stuck or _fits_poorly(state, target)) and (flow := _handed_over(state, target)):
         return flow
     if stuck and state.may_temper:
         return _tempered(state, target)
@@ -143,30 +144,24 @@ def _adapted(state: MixtureCourse, target: Target, rng: np.random.Generator) -> 
 
 def _judged(state: MixtureCourse, target: Target, rng: np.random.Generator) -> Course:
     """Finishes, or sets when to ask again, or gives up these draws."""
-    seen, laplace = state.seen, state.origins.laplace
-    overdue = seen > SETTINGS.overrun * state.expected
-    # A mode that the search missed gets its weight from round trips alone.
-    if laplace.crowded and state.reaches_prior and state.round_trips < ESS and not overdue:
-        state.due = int(seen * SETTINGS.growth)
-        return state
+    seen, laplace, ess = state.seen, state.origins.laplace, state.options.ess
     densities = [replica.proposal for replica in state.replicas]
-    found = state.judgement = judge(
-        state.window, densities, laplace, state.options.ess, target, rng
-    )
+    found = state.judgement = judge(state.window, densities, laplace, ess, target, rng)
+    overdue = seen > SETTINGS.overrun * state.expected
     # A high aim is no sign of slow chains.
     slow = overdue and found.diagnostics.shortfall(ESS) > SETTINGS.overrun
-    if (slow or found.problems or _has_heavy_tail(state)) and (flow := _handed_over(state, target)):
+    doubtful = not state.tempered and (found.problems or _has_heavy_tail(state))
+    if (slow or doubtful) and (flow := _handed_over(state, target)):
         return flow
     if found.leaves_out_mass and state.may_temper:
         return _tempered(state, target)
     if slow or (overdue and found.disagreements):
         return _adapted(state, target, rng)
-    if found.shortfall > 1:
-        state.due = int(seen * np.clip(found.shortfall, 1.12, SETTINGS.growth))
-    elif found.disagreements or (
-        laplace.crowded and state.reaches_prior and state.round_trips < ESS
-    ):
-        state.due = int(seen * SETTINGS.growth)
+    # A mode that the search missed gets its weight from round trips alone.
+    weighing = laplace.crowded and state.reaches_prior and state.round_trips < ESS
+    if found.shortfall > 1 or found.disagreements or weighing:
+        more = found.shortfall if found.shortfall > 1 else np.inf
+        state.due = int(seen * np.clip(more, SETTINGS.least_growth, SETTINGS.growth))
     elif state.tolerance.suffices(target, pooled(state.window, SETTINGS.checked_draws)):
         state.phase = "finished"
     else:
@@ -174,13 +169,15 @@ def _judged(state: MixtureCourse, target: Target, rng: np.random.Generator) -> C
     return state
 
 
-def _fits_poorly(state: MixtureCourse) -> bool:
-    """Whether the window that has ended shows that mixtures cannot follow this posterior."""
-    rates = state.acceptance
-    best = max(rates.get(Independence.name, 0), rates.get(ModeJump.name, 0))
-    if state.windows <= SETTINGS.early_windows:
-        return best < SETTINGS.hopeless_acceptance
-    slow = state.warm_up + state.expected > SETTINGS.patience
+def _fits_poorly(state: MixtureCourse, target: Target) -> bool:
+    """Whether this window shows that mixtures cannot follow this posterior."""
+    best, dear = state.independence_acceptance, target.likelihood.effort >= SETTINGS.dear
+    early = state.windows <= SETTINGS.early_windows
+    slow = not early and state.warm_up + state.expected > SETTINGS.patience
+    if state.tempered and not dear:  # its round trips make up for the search, so are worth a wait
+        return slow
+    if early:
+        return best < (SETTINGS.poor_acceptance if dear else SETTINGS.hopeless_acceptance)
     return best < SETTINGS.poor_acceptance or slow or _has_heavy_tail(state)
 
 

@@ -19,13 +19,14 @@ from uqsa.mcmc.kernels.base import StepContext
 from uqsa.mcmc.kernels.random_walk import RandomWalk
 from uqsa.mcmc.settings import SETTINGS
 from uqsa.optimise.descent import descend
-from uqsa.optimise.ends import connected
 from uqsa.optimise.modes import Modes
 from uqsa.posterior.diagnostics import PARETO_K, pareto_k
 from uqsa.posterior.evidence import bridged
 from uqsa.target.target import Target
 
 _EXPLORED = 2  # peaks, at most
+_ON_THE_WAY = np.array([0.13, 0.29, 0.47, 0.69, 0.88])  # uneven, as modes may be evenly spaced
+_LEAST_WEIGHTS = 100  # effective ones
 
 
 @dataclass
@@ -58,7 +59,11 @@ class LaplaceMixture:
         order = np.argsort(-mass, kind="stable")
         # The approximation's error grows with the dimension.
         order = order[mass[order] > mass.max() - 8 - target.size / 4]
-        order, beside = _apart(order, peaks, heights, target)
+        real = mass[order] > log_sum(mass[order]) + np.log(SETTINGS.minor_share)
+        beside = order[:0]
+        if real.sum() >= SETTINGS.crowd:
+            beside = _on_plateaus(order, peaks, heights, target)
+            order = order[~np.isin(order, beside)]
         shares = np.exp(mass[order] - log_sum(mass[order]))
         parents = _allotted(shares, int(np.clip(512 // target.size, 48, 128)))
         draws = target.draw(len(parents), rng)
@@ -161,29 +166,39 @@ class LaplaceMixture:
         """
         x = self.mixture.sample(4000, rng)
         log_weights = target.log_density(x) - self.mixture.logpdf(x)
-        weights = np.exp(log_weights - log_weights.max())
-        if pareto_k(log_weights) <= PARETO_K:
+        weights, estimates = np.exp(log_weights - log_weights.max()), []
+        usable = weights.sum() ** 2 > _LEAST_WEIGHTS * (weights**2).sum()
+        # Weights with a heavy tail can still show that mass is missing, but not that none is.
+        if usable:
             shares = np.bincount(self._nearest(x), weights, len(self.mode_index)) / weights.sum()
-            visits = np.bincount(self._nearest(u), minlength=len(shares)) / len(u)
-        else:
-            shares, visits = self.shares, self.occupancy(u)
-        return float(shares[(visits < shares / 20) & (shares > 0.0025)].sum())
+            estimates.append(
+                (shares, np.bincount(self._nearest(u), minlength=len(shares)) / len(u))
+            )
+        if not usable or pareto_k(log_weights) > PARETO_K:
+            estimates.append((self.shares, self.occupancy(u)))
+        return max(float(due[(got < due / 20) & (due > 0.0025)].sum()) for due, got in estimates)
 
 
-def _apart(
+def _on_plateaus(
     order: NDArray[np.intp], u: Array, neg_log_p: Array, target: Target
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The optima that are modes, in `order`, and those on one plateau with an earlier one."""
-    modes, left = [], order
-    while left.size:
+) -> NDArray[np.intp]:
+    """The optima that no barrier parts from an earlier one in `order`.
+
+    The floor may bend, so points on the way slide down, with the most unlike parameter held.
+    """
+    found, left = order[:0], order
+    while left.size > 1:
         first, left = left[0], left[1:]
-        modes.append(first)
-        # Between optima of unlike height, a barrier might lie anywhere.
-        if (level := left[np.abs(neg_log_p[left] - neg_log_p[first]) < SETTINGS.barrier]).size:
-            high = neg_log_p[first] + SETTINGS.barrier
-            joined = level[connected(target, u[first], u[level], -np.inf, high)]
-            left = left[~np.isin(left, joined)]
-    return np.array(modes), np.setdiff1d(order, modes)
+        gaps = u[left] - u[first]
+        way = (u[first] + _ON_THE_WAY[:, None, None] * gaps).reshape(-1, target.size)
+        apart = np.abs(way - u[first]) / target.prior_scale
+        held = np.arange(target.size) == apart.argmax(axis=1, keepdims=True)
+        with target.likelihood.rough():
+            slid = descend(target, way, tolerance=0.3, iterations=10, held=held)
+        saddles = slid.neg_log_p.reshape(-1, len(left)).max(axis=0)
+        joined = saddles < np.maximum(neg_log_p[left], neg_log_p[first]) + SETTINGS.barrier
+        found, left = np.append(found, left[joined]), left[~joined]
+    return found
 
 
 def _cholesky(curvatures: Array, target: Target) -> Array:

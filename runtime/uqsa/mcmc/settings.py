@@ -25,10 +25,13 @@ class Settings:
     first_window: int = 40  # sweeps
     growth: float = 1.5  # from one window to the next
     early_windows: int = 2  # after which the proposal density is taken to be of use
+    good_acceptance: float = 0.6  # of independence steps, with which those windows suffice
     warm_up_chains: tuple[int, int] = (16, 48)  # in a replica: one per parameter, within these
     warm_up_ess: int = 15  # per chain or per parameter, in the window that ends warm-up
     chain_ess: int = 120  # that R-hat needs of each chain
+    separation: tuple[int, int] = (2, 25)  # ESS per chain, over all and within, if separated
     least_sweeps: int = 250  # of sampling
+    least_growth: float = 1.12  # of sampling, between two judgements
     overrun: float = 2.0  # times the promised sweeps, after which sampling has failed
 
     # Its cycle of MCMC kernels
@@ -36,10 +39,15 @@ class Settings:
     turns_per_sweep: int = 2
     independence_steps: int = 6  # in one turn
     turn_cost: int = 32  # evaluations that a turn costs besides its own
+    metropolis_acceptance: float = 0.25  # at which the step sizes aim
+    smmala_acceptance: float = 0.45
+    tpcn_acceptance: float = 0.3
+    jitter: float = 0.5  # the deviation of a step size's logarithm
 
     # When the flow course takes over
-    hopeless_acceptance: float = 0.01  # of independence steps, in any window
-    poor_acceptance: float = 0.15  # the same, after the early windows
+    poor_acceptance: float = 0.25  # of independence steps, after the early windows
+    hopeless_acceptance: float = 0.01  # the same, before their end
+    dear: int = 20_000  # operations in a solver step, from which a poor fit gets no such time
     far_weight: float = 3.0  # log π/q above its median, where a heavy tail must hold no real mass
     patience: int = 3000  # sweeps
 

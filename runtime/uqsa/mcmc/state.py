@@ -1,14 +1,15 @@
 """All that the mixture course needs to go on, which is what a checkpoint holds of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from uqsa.densities.proposal import ProposalDensity
+from uqsa.densities.proposal import ProposalDensity, prior_floor
 from uqsa.mcmc.accuracy import Tolerance
 from uqsa.mcmc.chains import Chains, Trace
 from uqsa.mcmc.course import Phase
 from uqsa.mcmc.cycle import Tally
 from uqsa.mcmc.judgement import Judgement
 from uqsa.mcmc.kernels.base import McmcKernel
+from uqsa.mcmc.kernels.independence import Independence, ModeJump
 from uqsa.mcmc.ladder import Ladder
 from uqsa.mcmc.options import SamplerOptions
 from uqsa.mcmc.origins import Origins
@@ -28,8 +29,7 @@ class Replica:
 
     def adopt(self, proposal: ProposalDensity, draws: Trace) -> None:
         """Takes a new proposal density between two windows, with the `draws` of the first."""
-        proposal.calibrate(draws.u, draws.log_factors)
-        self.proposal = proposal
+        self.proposal = replace(proposal, floor=prior_floor(draws.log_factors))
 
 
 @dataclass
@@ -82,3 +82,8 @@ class SamplerState:
         """Of each MCMC kernel that was tried in this window."""
         totals = Tally.totals([replica.tallies for replica in self.replicas])
         return {name: tally.acceptance for name, tally in totals.items()}
+
+    @property
+    def independence_acceptance(self) -> float:
+        """From the proposal density or the Laplace mixture, whichever fits better."""
+        return max(self.acceptance.get(kind.name, 0) for kind in (Independence, ModeJump))

@@ -76,13 +76,16 @@ def effective_size(series: Array) -> Array:
 def pareto_k(log_weights: Array) -> float:
     """The shape of the upper tail of importance weights (n,); infinite if it cannot be told.
 
-    k ignores the tail's size, so weights that are all much alike get 0.
+    k ignores the tail's size, so weights that are all much alike get 0. Nor does a low k rule out
+    that a few weights dominate.
     """
     if not np.isfinite(top := log_weights.max()):
         return np.inf
     weights = np.exp(log_weights - top)
     if _EVEN * weights.mean() > 1:
         return 0.0
+    if np.count_nonzero(weights) <= 3 * np.sqrt(len(weights)):  # the length of the fitted tail
+        return np.inf
     # The copies that Metropolis chains make of a state would break the fit.
     weights *= 1 + np.linspace(0, 1e-9, len(weights))
     try:

@@ -129,10 +129,19 @@ def _mcmc(post: PosteriorRecord) -> str:
     if "sweeps" not in found:
         return ""
     moves = list(dict.fromkeys(_MOVES.get(key, f"{key} steps") for key in found["acceptance"]))
-    text = f"{len(post.draws)} Markov chains moved by {joined(moves)}."
+    replicas = len(found.get("replicas", ()))
+    apart = f", in {replicas} replicas that were started and adapted independently," * bool(
+        replicas
+    )
+    text = f"{len(post.draws)} Markov chains{apart} moved by {joined(moves)}."
     if found["acceptance"].keys() & {"glide", "nudge", "leap"}:
         flow = f" and a masked autoregressive flow {cite('flow')}" * bool(found.get("flow"))
         text += f" Their proposals used a mixture of t distributions{flow}, fitted during warm-up."
+    if found.get("turns"):
+        text += (
+            " The moves ran in a fixed cycle, each in proportion to its squared jump distance per "
+            f"cost in warm-up {cite('jumps')}."
+        )
     if ladder := found.get("inverse_temperatures"):
         text += f" The likelihood was tempered over {len(ladder)} levels {cite('tempering')}."
     thinning = f", thinned by a factor of {found['thinning']}" * (found["thinning"] > 1)
@@ -179,6 +188,8 @@ def _evidence(post: PosteriorRecord) -> str:
     way = f"by bridge sampling {cite('bridge')}"
     if post.statistics.get("correction") == "reweighted":
         way = "from the earlier one and the mean of the weights"
+    elif post.statistics.get("replica_evidences"):
+        way += " in each replica; the estimates agreed, and the error includes their difference"
     value = f"{post.log_evidence:.3f} ± {post.log_evidence_error:.3f}"
     return f"The log evidence, {value}, was estimated {way}."
 

@@ -19,6 +19,7 @@ from uqsa.target.job import map_rows
 from uqsa.target.likelihood import Likelihood
 
 _MOST_DRAWS = 200_000
+_HEAVIEST = 0.005  # of all the weight on one draw
 
 
 def is_exact(posterior: Posterior) -> bool:
@@ -73,7 +74,9 @@ class Reweighting:
         same = all(before.get(x) == self.new.solver.get(x) for x in ("rtol", "atol", "max_steps"))
         if not same or not options.automatic or options.temperatures is not None:
             return False
-        if pareto_k(self.log_weights) > PARETO_K or self._chosen.shape[1] < 100:
+        if pareto_k(self.log_weights) > PARETO_K:
+            return False
+        if not _HEAVIEST * self._weights.sum() > 1 or self._chosen.shape[1] < 100:
             return False
         found = diagnose(self.theta[self._chosen], map_rows)
         return not found.problems(self.new.prior.names, options.ess)

@@ -137,7 +137,7 @@ def test_a_wrong_proposal_density_leaves_exact_draws_exact(kind):
     rng = np.random.default_rng(1)
     target = Target(Likelihood(lambda x: np.zeros(len(x)), Prior({n: stats.norm() for n in "abc"})))
     halves = Mixture(np.array([0.3, 0.7]), np.eye(3)[:2], np.array([np.eye(3), 0.6 * np.eye(3)]))
-    context = context_of(target, density=ProposalDensity(halves, usual_log_weight=-2, floor=-5))
+    context = context_of(target, density=ProposalDensity(halves, floor=-5))
     chains, moved = Chains.at(rng.normal(size=(1, 20_000, 3)), target), []
     kernel = kind(steps=2) if kind is Independence else kind.init(chains.u, np.eye(3)[None])
     for _ in range(15):

@@ -136,7 +136,8 @@ def test_optima_that_were_not_kept_call_for_a_search(bare):
 
 def test_a_ridge_that_the_vine_missed(bare):
     old, new = {"twist": (0, 0.02)}, {"A": (1, 0.2), "B": (-1, 0.3)}
-    joint = added(bare, old, new)[1]
+    model = bare.with_experiments([measured("old", old), measured("new", new)])
+    joint = uqsa.sample_sequentially(model, seed=2)
     a, b = np.meshgrid(np.linspace(-1, 3, 401), np.linspace(-3, 1, 401))
     log_density = normal(a, 0, 3) + normal(b, 0, 3) + normal(a * b, 0, 3)
     log_density += normal(a, *new["A"]) + normal(b, *new["B"])
@@ -147,7 +148,7 @@ def test_a_ridge_that_the_vine_missed(bare):
     assert joint.log_evidence == pytest.approx(
         special.logsumexp(log_density) + np.log(1e-4), abs=0.05
     )
-    x = joint.steps[0].thinned(10**6).T
+    x = joint.steps[-1].thinned(10**6).T
     assert (x[2] - x[0] * x[1]).std() > 0.1
 
 

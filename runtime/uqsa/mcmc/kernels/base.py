@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from uqsa.core.types import Array, Mask
 from uqsa.densities.proposal import ProposalDensity
 from uqsa.mcmc.chains import Chains
+from uqsa.mcmc.settings import SETTINGS
 from uqsa.target.target import Target
-
-_JITTER = 0.5
 
 
 class StepContext(NamedTuple):
@@ -72,4 +71,6 @@ def log_step_change(accepted: Mask, aim: float, tries: float) -> Array:
 
 def jittered_steps(log_step: Array, chains: Chains, rng: np.random.Generator) -> Array:
     """(T, C, 1), as no one step size suits both a ridge and the plain beside it."""
-    return np.exp(log_step[:, None, None] + _JITTER * rng.standard_normal((*chains.u.shape[:2], 1)))
+    return np.exp(
+        log_step[:, None, None] + SETTINGS.jitter * rng.standard_normal((*chains.u.shape[:2], 1))
+    )

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from uqsa.core.types import Array, Mask
 from uqsa.mcmc.chains import Chains
 from uqsa.mcmc.kernels.base import McmcKernel, StepContext, jittered_steps, log_step_change
-
-_ACCEPTANCE = 0.25
+from uqsa.mcmc.settings import SETTINGS
 
 
 @dataclass
@@ -40,7 +39,7 @@ class RandomWalk(McmcKernel):
         return chains.accept(proposed, proposed.log_density(betas) - chains.log_density(betas), rng)
 
     def tune(self, accepted: Mask, tries: float) -> None:
-        self.log_step += log_step_change(accepted, _ACCEPTANCE, tries)
+        self.log_step += log_step_change(accepted, SETTINGS.metropolis_acceptance, tries)
 
     def begin_window(self, chains: Chains) -> None:
         self.origin = np.broadcast_to(chains.u[:, :1], chains.u.shape).copy()

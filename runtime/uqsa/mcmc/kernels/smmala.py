@@ -9,8 +9,7 @@ import numpy as np
 from uqsa.core.types import Array, Mask
 from uqsa.mcmc.chains import Chains
 from uqsa.mcmc.kernels.base import McmcKernel, StepContext, jittered_steps, log_step_change
-
-_ACCEPTANCE = 0.45
+from uqsa.mcmc.settings import SETTINGS
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Smmala(McmcKernel):
         return chains.accept(proposed, gain + hastings, rng)
 
     def tune(self, accepted: Mask, tries: float) -> None:
-        self.log_step += log_step_change(accepted, _ACCEPTANCE, tries)
+        self.log_step += log_step_change(accepted, SETTINGS.smmala_acceptance, tries)
 
     def merge(self, groups: Sequence[Self]) -> None:
         self.log_step = np.mean([group.log_step for group in groups], axis=0)

@@ -9,23 +9,19 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import expit
 
 from uqsa.core.types import Array, Mask
 from uqsa.densities.mixture import log_sum
-from uqsa.densities.proposal import ProposalDensity
 from uqsa.mcmc.chains import Chains
 from uqsa.mcmc.kernels.base import McmcKernel, StepContext, log_step_change
-
-_ACCEPTANCE = 0.3
+from uqsa.mcmc.settings import SETTINGS
 
 
 @dataclass
 class Tpcn(McmcKernel):
     """A step in all coordinates, within one component of q's mixture.
 
-    The component, and the variance that makes it normal, are first drawn given the state. Some
-    chains take a short step in place of the tuned one, and do not count for its acceptance rate.
+    The component, and the variance that makes it normal, are first drawn given the state.
     """
 
     log_step: Array  # (1,), at most 0
@@ -38,7 +34,7 @@ class Tpcn(McmcKernel):
 
     def step(self, chains: Chains, context: StepContext, rng: np.random.Generator) -> Mask:
         density, q = context.proposal, context.proposal.mixture
-        jitter = np.exp(0.6 * rng.standard_normal((chains.u.shape[1], 1)))
+        jitter = np.exp(SETTINGS.jitter * rng.standard_normal((chains.u.shape[1], 1)))
         sizes = self._sizes(jitter, chains.u.shape[2], rng)
         z = chains.u[0]
         whitened = q.whitened(z)
@@ -50,23 +46,18 @@ class Tpcn(McmcKernel):
 
         cold = Chains(chains.u[:1], chains.log_factors[:1])
         log_weight = cold.log_factors[0].sum(axis=-1) - log_sum(terms)
-        chance = _short_step_probability(density, log_weight)
-        lots = rng.random((2, len(z)))
-        short = lots[0] < chance
-        sizes = np.where(short[:, None], 0.5 * 0.12 ** lots[1][:, None], sizes)
         moved = np.sqrt(1 - sizes**2) * whitened[pick] + sizes * noise
         u = q.means[pick[1]] + np.vecdot(q.cholesky[pick[1]], moved[:, None])
 
         proposed = Chains.at(u[None], context.target, floor=density.floor)
         there = proposed.log_factors[0].sum(axis=-1) - q.logpdf(u)
-        back = _short_step_probability(density, there)
-        choice = np.log(np.where(short, back / chance, (1 - back) / (1 - chance)))
-        gain = np.where(density.reaches(cold.log_factors[0]), there - log_weight + choice, -np.inf)
-        accepted = cold.accept(proposed, gain[None], rng)
-        return accepted if short.all() else accepted[:, ~short]
+        gain = np.where(density.reaches(cold.log_factors[0]), there - log_weight, -np.inf)
+        return cold.accept(proposed, gain[None], rng)
 
     def tune(self, accepted: Mask, tries: float) -> None:
-        self.log_step = np.minimum(self.log_step + log_step_change(accepted, _ACCEPTANCE, tries), 0)
+        self.log_step = np.minimum(
+            self.log_step + log_step_change(accepted, SETTINGS.tpcn_acceptance, tries), 0
+        )
 
     def merge(self, groups: Sequence[Self]) -> None:
         self.log_step = sum((group.log_step for group in groups), np.zeros(1)) / len(groups)
@@ -86,8 +77,3 @@ class BlockTpcn(Tpcn):
         lots, share = rng.random((len(jitter), size)), np.exp(2 * self.log_step[0])
         block = lots <= np.maximum(share, lots.min(axis=1, keepdims=True))
         return np.asarray(block * np.minimum(1.4 * jitter * min(1, np.sqrt(share * size)), 1))
-
-
-def _short_step_probability(density: ProposalDensity, log_weights: Array) -> Array:
-    """High where q is much too low, as long steps then all fail."""
-    return np.asarray(0.1 + 0.8 * expit(2 * (log_weights - density.usual_log_weight - 3)))
