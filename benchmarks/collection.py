@@ -16,6 +16,7 @@ import shutil
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -56,8 +57,9 @@ def timed_fit(model, gap_of, seed, until_solved=False, **options):
             lowest[0], theta = ends.best, target.to_theta(ends.u[[ends.neg_log_p.argmin()]])
             if gap_of(theta)[0] < SOLVED:
                 solved.append(time.process_time() - began)
-        # The descent that solved it may be under way still.
-        return search.abandoned()._without(search.active) if solved and until_solved else search
+        if solved and until_solved:  # the descent that solved it may be under way still
+            return replace(search.abandoned(), active=search.active[:0])
+        return search
 
     wall = time.perf_counter()
     with mock.patch.object(Search, "advanced", watched):

@@ -1,12 +1,12 @@
 """`uqsa.fit` with defaults on two rugged landscapes: AKAP79 and a rotated Rastrigin function.
 
-    python benchmarks/fitting.py [AKAP79 | Rastrigin] [NUMBER OF SEEDS]
+    python benchmarks/fitting.py [AKAP79 | Rastrigin] [NUMBER OF SEEDS] [--threads N] [--max-time 45]
 
 AKAP79 has its first 18 experiments. Its cost is χ²/2 + Σ((θ - median)/stdv)²/2, whose lowest known
 value is 2161.6. To miss Rastrigin's optimum is no fault, but to say converged then is.
 """
 
-import sys
+import argparse
 
 import numpy as np
 from scipy import stats
@@ -39,16 +39,24 @@ def rastrigin(x):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("problem", nargs="?", choices=["AKAP79", "Rastrigin"])
+    parser.add_argument("seeds", nargs="?", type=int)
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--max-time", type=float, default=45, help="of AKAP79")
+    arguments = parser.parse_args()
+
     table = Table("problem", "seed", "gap", "converged", "CPU s to solve", "CPU s", "wall s")
-    for name in sys.argv[1:2] or ["AKAP79", "Rastrigin"]:
+    for name in [arguments.problem] if arguments.problem else ["AKAP79", "Rastrigin"]:
         if name == "AKAP79":
-            model, options, seeds = akap79(), {"max_time": 45, "until_solved": True}, 5
+            model, options, seeds = akap79(), {"until_solved": True}, 5
+            options |= {"max_time": arguments.max_time, "threads": arguments.threads}
             problem = model, lambda theta, model=model: cost(model, theta) - LOWEST_COST
         else:
             prior = uqsa.Prior({f"x{i}": stats.uniform(-5, 10) for i in range(6)})
             problem, options, seeds = (rastrigin, lambda x: -rastrigin(x)), {"prior": prior}, 20
         rows = []
-        for seed in range(1, 1 + int(sys.argv[2] if sys.argv[2:] else seeds)):
+        for seed in range(1, 1 + (arguments.seeds or seeds)):
             rows.append(row := timed_fit(*problem, seed, **options))
             shown = ("gap", "converged", "cpu_to_solve", "cpu", "wall")
             table.row(name, seed, *(row[key] for key in shown))

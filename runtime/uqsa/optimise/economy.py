@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +28,7 @@ class Economy:
         """For a typical draw from the prior, and for each `given` start."""
         economy = cls(loosened_rtol(target.likelihood.rtol, ROUGH), SOLVER_STEPS)
         for u in (target.starts(16, np.random.default_rng(0)), *given[:, None]):
-            economy = economy._roomy(target, np.clip(u, target.lower, target.upper))
+            economy = economy.roomy(target, np.clip(u, target.lower, target.upper))
         return economy
 
     def about(self, target: Target, best: Array) -> Economy:
@@ -36,15 +36,18 @@ class Economy:
         likelihood = target.likelihood
         looser = likelihood.error_at(target.to_theta(best)).loosened(SAME_PEAK / 2, rough=True)
         rtol = looser.rtol if looser else likelihood.rtol
-        return Economy(rtol, self.max_steps)._roomy(target, best)
+        return Economy(rtol, self.max_steps).roomy(target, best)
 
     @contextmanager
     def applied(self, target: Target) -> Iterator[None]:
-        limit = self.max_steps if self.max_steps < _UNLIMITED else None
-        with target.likelihood.rough(self.rtol), target.likelihood.within_steps(limit):
+        with target.likelihood.rough(self.rtol), target.likelihood.within_steps(self.limit):
             yield
 
-    def _roomy(self, target: Target, u: Array) -> Economy:
+    @property
+    def limit(self) -> int | None:
+        return self.max_steps if self.max_steps < _UNLIMITED else None
+
+    def roomy(self, target: Target, u: Array) -> Economy:
         """With steps to spare for at least half of the points."""
         likelihood, steps = target.likelihood, self.max_steps
         with likelihood.at_rtol(self.rtol):
@@ -53,3 +56,9 @@ class Economy:
                     break
                 steps *= 2
         return Economy(self.rtol, steps)
+
+
+def few_steps(target: Target, best: Array) -> AbstractContextManager[None]:
+    """At full accuracy, gives up trajectories far longer than those of the `best` point (1, p)."""
+    economy = Economy(target.likelihood.rtol, HEADROOM * SOLVER_STEPS).roomy(target, best)
+    return target.likelihood.within_steps(economy.limit)

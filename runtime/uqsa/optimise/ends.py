@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from uqsa.core.types import Array, Mask
 from uqsa.optimise.descent import Descent, descend
+from uqsa.optimise.economy import few_steps
 from uqsa.optimise.settings import FINE, SAME_LEVEL, SAME_PEAK
 from uqsa.optimise.settling import settle
 from uqsa.target.target import Target
@@ -45,9 +46,9 @@ class Ends:
     def refined(self, target: Target, rows: NDArray[np.intp], tolerance: float) -> Ends:
         """With the descents of these rows taken further, at the full accuracy of the solver."""
         u, neg_log_p, finished = self.u.copy(), self.neg_log_p.copy(), self.finished.copy()
-        u[rows], neg_log_p[rows], finished[rows] = descend(
-            target, u[rows], tolerance=tolerance, iterations=100
-        )
+        with few_steps(target, u[[neg_log_p.argmin()]]):
+            found = descend(target, u[rows], tolerance=tolerance, iterations=100)
+        u[rows], neg_log_p[rows], finished[rows] = found
         return replace(self, u=u, neg_log_p=neg_log_p, finished=finished)
 
     def settled(self, target: Target) -> Ends:

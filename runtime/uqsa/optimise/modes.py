@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from uqsa.core.errors import UqsaError
 from uqsa.core.types import Array, Mask
 from uqsa.optimise.descent import descend
+from uqsa.optimise.economy import few_steps
 from uqsa.optimise.ends import Ends, connected
 from uqsa.optimise.settings import SAME_LEVEL
 from uqsa.optimise.settling import depth_of_rivals, settle
@@ -47,7 +48,8 @@ def distinct_modes(target: Target, ends: Ends) -> Modes:
     order = _usable(ends.neg_log_p, ends.finished, ceiling)
     u, neg_log_p = ends.u[order], ends.neg_log_p[order]
     leaders, found = _cluster(target, u, neg_log_p, np.ones(len(order), np.int64))
-    polished = descend(target, u[leaders], tolerance=POLISHED, iterations=100, to_beat=ceiling)
+    with few_steps(target, u[:1]):
+        polished = descend(target, u[leaders], tolerance=POLISHED, iterations=100, to_beat=ceiling)
     polished, accuracy = settle(target, polished, error=AIM, tolerance=POLISHED)
     order = _usable(polished.neg_log_p, polished.finished, polished.neg_log_p.min() + depth)
     u, neg_log_p = polished.u[order], polished.neg_log_p[order]

@@ -27,9 +27,9 @@ class Population:
         reach = settings.FARTHEST * self._scale
         self._draws = np.clip(draws, self._centre - reach, self._centre + reach)
         self._range = self._draws.min(axis=0), self._draws.max(axis=0)
-        kinetic = ~np.isin(target.prior.names, target.likelihood.observation_parameters)
-        self._kinetic = np.flatnonzero(kinetic | ~kinetic.any())
-        self._optima, self._values = u[:0], neg_log_p[:0]
+        self._bounds = target.lower, target.upper
+        self._kinetic = settings.kinetic_parameters(target.likelihood)
+        self._optima, self._values, self._found = u[:0], neg_log_p[:0], np.empty(0)
         self.add(u, neg_log_p)
 
     @property
@@ -37,18 +37,20 @@ class Population:
         return float(self._values.min(initial=np.inf))
 
     def add(self, u: Array, neg_log_p: Array) -> None:
-        """Keeps optima that differ in level and in place, so that copies crowd none out."""
+        """Keeps optima that differ in level and in place, and counts the others as their copies."""
         values = np.append(self._values, neg_log_p)
         order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
         u, values = np.vstack([self._optima, u])[order], values[order]
-        kept: list[int] = []
-        left = np.arange(len(u))
+        copies = np.append(self._found, np.ones(len(neg_log_p)))[order]
+        kept, found, left = [], [], np.arange(len(u))
         while left.size and len(kept) < settings.KEPT:
             kept.append(first := left[0])
             niche = settings.SAME_PEAK + settings.NICHE * (values[left] - values[0])
             distance = np.abs((u[left] - u[first]) / self._scale).max(axis=1)
-            left = left[(values[left] > values[first] + niche) & (distance > settings.APART)]
-        self._optima, self._values = u[kept], values[kept]
+            differs = (values[left] > values[first] + niche) & (distance > settings.APART)
+            found.append(copies[left[~differs]].sum())
+            left = left[differs]
+        self._optima, self._values, self._found = u[kept], values[kept], np.array(found)
 
     def founder(self) -> Start:
         """A draw from the prior, mostly drawn in towards the middle, where more processes act."""
@@ -56,27 +58,33 @@ class Population:
         return Start(self._centre + spread * self._offset())
 
     def offspring(self) -> Start:
-        """An optimum with some parameters taken anywhere in the prior, or towards another."""
+        """A cross between two optima, or one of them with some parameters taken far away."""
         if not self._values.size:
             return self.founder()
-        rng, parent, some = self._rng, self._parent(), self._some()
-        if rng.random() < settings.RELINKED:
-            way = rng.uniform(0, settings.REACH) * (self._parent() - parent)
-            goal = parent + way + settings.NARROWEST * self._offset()
+        rng, parent = self._rng, self._parent()
+        jumps, size = rng.random() < settings.JUMPS, len(parent)
+        if rng.random() < settings.CROSSED:
+            some = self._some(len(self._kinetic))
+            shares = rng.uniform(-settings.BEYOND, 1 + settings.BEYOND, size)
+            way = shares * (self._parent() - parent) + settings.NARROWEST * self._offset()
         else:
-            goal = rng.uniform(*self._range)  # of a normal prior, draws would seldom try the tails
-        if rng.random() < settings.JUMPS:
+            some = self._some(int((len(self._kinetic) + 1) ** rng.random()))
+            way = rng.uniform(*self._range) - parent
+            if not jumps:  # from nearer, or only from within the prior's bulk, nearly all come back
+                way = np.sign(way) * rng.uniform(*settings.PUSH, size) * np.ptp(self._range, axis=0)
+        goal = np.clip(parent + way, *self._bounds)
+        if jumps:
             return Start(np.where(some, goal, parent))
         stiffness = np.exp(rng.uniform(*np.log(settings.STIFFNESS)))
         return Start(parent, goal, some * stiffness / some.sum())
 
     def _parent(self) -> Array:
-        rank = self._rng.geometric(settings.SELECTION) - 1
-        return np.asarray(self._optima[rank % len(self._optima)])
+        """A good optimum that was seldom found: from one with a wide basin, starts come back."""
+        weights = 1 / (self._found * np.arange(1, len(self._found) + 1) ** 2)
+        return np.asarray(self._rng.choice(self._optima, p=weights / weights.sum()))
 
-    def _some(self) -> Mask:
-        """Of the kinetic parameters, a number that is uniform on a log scale."""
-        count = int((len(self._kinetic) + 1) ** self._rng.random())
+    def _some(self, count: int) -> Mask:
+        """So many of the kinetic parameters."""
         some = np.zeros(len(self._centre), bool)
         some[self._rng.permutation(self._kinetic)[:count]] = True
         return some

@@ -14,13 +14,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uqsa.core.errors import TimeLimitError
-from uqsa.core.types import Array
+from uqsa.core.types import Array, Mask
 from uqsa.optimise.descent import Descent, Descents
-from uqsa.optimise.economy import Economy
+from uqsa.optimise.economy import Economy, few_steps
 from uqsa.optimise.ends import Ends, connected
 from uqsa.optimise.population import Population
 from uqsa.optimise.rounds import Counts, Ended, Round
 from uqsa.optimise.settings import FINE, FOUNDERS, QUORUM, SAME_PEAK, SearchSettings
+from uqsa.optimise.stopping import Standings
 from uqsa.parallel import mpi
 from uqsa.parallel.deadline import Deadline
 from uqsa.parallel.progress import progress
@@ -48,18 +49,15 @@ class Search:
         u, none = np.empty((0, target.size)), np.empty(0, np.int64)
         ends = Ends(u, np.empty(0), np.empty(0, bool))
         search = cls(settings, given, ends, none, none, none, Descents.at(u))
-        return search._joined_by(settings.abreast)
+        return search._joined_by(settings.open)
 
     @property
     def complete(self) -> bool:
         return not self.active.size
 
     @property
-    def bests(self) -> Array:
-        """The least -log p at which a descent of each population has ended."""
-        bests = np.full(len(self.made), np.inf)
-        np.minimum.at(bests, self.population, self.ends.neg_log_p)
-        return bests
+    def standings(self) -> Standings:
+        return Standings(self.settings, self.ends.neg_log_p, self.population, len(self.made))
 
     @property
     def agreed(self) -> bool:
@@ -102,9 +100,8 @@ class Search:
         running, rows = self.running, np.flatnonzero(np.isfinite(self.running.neg_log_p))
         under_way = Descent(running.u[rows], running.neg_log_p[rows], np.zeros(len(rows), bool))
         population = np.append(self.population, self.active[rows // self.settings.slots])
-        ends = self.ends.extended(under_way)
-        agreeing = len(np.unique(population[ends.at_best]))
-        return replace(self, ends=ends, population=population, agreeing=agreeing)
+        search = replace(self, ends=self.ends.extended(under_way), population=population)
+        return replace(search, agreeing=search.standings.agreeing)
 
     def improved_to(self, neg_log_p: float) -> Search:
         """If polishing has gone far beyond all ends, their agreement was about something else."""
@@ -129,26 +126,20 @@ class Search:
         """The least -log p among the descents of each active population."""
         return np.asarray(self.running.neg_log_p.reshape(len(self.active), -1).min(axis=1))
 
+    @property
+    def _idle(self) -> Mask:
+        """The active populations that may make no more starts for now, and have none under way."""
+        return (self.made[self.active] >= self._limits[:, 1]) & ~np.isfinite(self._under_way)
+
     def _resting(self) -> Counts:
-        """Active populations that have not improved lately, but none with an unconfirmed best."""
-        leading = np.flatnonzero(self.bests < self.ends.best + SAME_PEAK)
-        resting = []
-        for k, best in zip(self.active, self._under_way, strict=True):
-            if len(leading) < QUORUM and k in leading:
-                continue
-            own = self.ends.neg_log_p[self.population == k]
-            earlier = own[: -self.settings.patience]
-            if earlier.size and earlier.min() <= min(own.min(), best) + SAME_PEAK:
-                resting.append(k)
-        return np.array(resting, np.int64)
+        return self.standings.resting(self.active, self._under_way)
 
     def _reviewed(self, target: Target) -> Search:
         """Ends the populations that rest, and begins as many as the stopping rule asks for."""
         search, fixed = self, self.settings.starts is not None
-        idle = (self.made[self.active] >= self._limits[:, 1]).all()
-        if idle and not np.isfinite(self._under_way).any():
+        if self._idle.all():
             search = self._refined(target, self.active)._judged(target)
-            plain = not self.founded and 2 * len(search.ends.at_best) >= search.ends.count
+            plain = not self.founded and search.standings.plain(helped=len(self.given) > 0)
             if not search._left or (plain and search.agreed and not fixed):
                 return search._without(search.active)
             return replace(search, founded=True)
@@ -161,16 +152,12 @@ class Search:
         return search._joined_by(search._wanted())
 
     def _wanted(self) -> int:
-        """Further populations: more for each optimum at which some ended, and for a quorum."""
-        settings, bests = self.settings, np.sort(np.delete(self.bests, self.active))
-        room = min(settings.abreast - len(self.active), self._left)
-        if settings.starts is not None:
+        """Further populations: those of the rule, or all that have room until there is a quorum."""
+        room = min(self.settings.open - len(self.active), self._left)
+        agreeing = self.agreeing if self.complete else self.standings.agreeing
+        if self.settings.starts is not None or (agreeing < QUORUM and np.isfinite(self.ends.best)):
             return room
-        optima = 1 + int((np.diff(bests[np.isfinite(bests)]) > SAME_PEAK).sum())
-        wanted = settings.populations_for(optima) - len(self.made)
-        agreeing = (self.bests < self.ends.best + SAME_PEAK).sum()
-        confirmed = self.agreed if self.complete else agreeing >= QUORUM
-        return max(min(wanted, room), 0) if confirmed or not np.isfinite(self.ends.best) else room
+        return min(self.standings.wanted(self.active), room)
 
     def _joined_by(self, count: int) -> Search:
         new = Descents.at(np.zeros((count * self.settings.slots, self.running.u.shape[1])))
@@ -208,13 +195,24 @@ class Search:
 
     # A round
 
+    @property
+    def _turn(self) -> Counts:
+        """The places in `active` of those that run now: the best that have something to do.
+
+        An optimum that takes several improvements in a row is reached sooner by a few populations
+        in turn than by all at once.
+        """
+        order = np.lexsort([self.standings.bests[self.active], self._idle])
+        return np.sort(order[: self.settings.abreast if self.founded else None])
+
     def _rows(self, places: Counts) -> Counts:
         """Of `running`, for these places in `active`."""
         return (places[:, None] * self.settings.slots + np.arange(self.settings.slots)).ravel()
 
     def _after_round(self, target: Target, seed: int) -> Search:
         economy = self.economy or Economy.first(target, self.given)
-        groups = np.array_split(np.arange(len(self.active)), min(mpi.size(), len(self.active)))
+        turn = self._turn
+        groups = np.array_split(turn, min(mpi.size(), len(turn)))
         draws = target.starts(self.settings.draws, np.random.default_rng([seed, 5, self.rounds]))
 
         def population(k: int) -> Population:
@@ -232,14 +230,16 @@ class Search:
         with economy.applied(target):
             parts, descents, counts = zip(*target.likelihood.map(work, len(groups)), strict=True)
         ended, made = Ended(*map(np.concatenate, zip(*parts, strict=True))), self.made.copy()
-        made[self.active] = np.hstack(counts)
+        made[self.active[turn]] = np.hstack(counts)
+        running = Descents.joined([self.running])
+        running[self._rows(turn)] = Descents.joined(descents)
         order = np.lexsort([ended.population, ended.iteration])  # whatever the groups were
         ended = Ended._make(column[order] for column in ended)
         return replace(
             self,
             ends=self.ends.extended(Descent(*ended[:3])),
             population=np.append(self.population, ended.population),
-            running=Descents.joined(descents),
+            running=running,
             made=made,
             economy=economy,
             rounds=self.rounds + 1,
@@ -251,7 +251,8 @@ class Search:
         if not (new.size and target.likelihood.model):
             return self
         neg_log_p = self.ends.neg_log_p.copy()
-        neg_log_p[new] = -target.log_density(self.ends.u[new])
+        with few_steps(target, self.ends.u[[neg_log_p.argmin()]]):
+            neg_log_p[new] = -target.log_density(self.ends.u[new])
         return replace(self, ends=replace(self.ends, neg_log_p=neg_log_p))
 
     def _economised(self, target: Target) -> Search:

@@ -9,28 +9,30 @@ import numpy as np
 
 from uqsa.core.checks import check_count
 from uqsa.core.errors import UqsaError
-from uqsa.target.likelihood import Likelihood
+from uqsa.target.likelihood import Likelihood, Rows
 
 # When it ends
 SAME_PEAK = 1.0  # of log-density: optima that the data cannot tell apart
 QUORUM = 3  # populations that must have found the best optimum
 PER_OPTIMUM = 4  # populations for each optimum at which some have ended, and for one unseen
 PATIENCE = 16, 250  # starts without improvement: one for each pair of parameters, within these
-BUDGET = 4000, 8000  # starts: for a fit, and before sampling, which has more to lose
+JOINT = 4  # times that, for all populations at the best value together
+BUDGET = 4000  # starts
+BEFORE_SAMPLING = 1500, 3000  # the same where chains follow, for a dear model and for a cheap one
 
 # A population
 FOUNDERS = 8  # starts from the prior
 NARROWEST = 1 / 10  # times the prior's width, of the spread of a start
 FARTHEST = 1000  # prior scales from its middle, for a draw: penalties beyond would swamp -log p
 KEPT = 16  # optima
-NICHE = 0.03  # of an optimum's distance from the best in log-density, which it keeps for itself
+NICHE = 0.01  # of an optimum's distance from the best in log-density, which it keeps for itself
 APART = 0.5  # prior scales, by which kept optima differ in some parameter
-SELECTION = 0.2  # the chance that a parent is the best optimum, or else the next, and so on
-RELINKED = 1 / 3  # the share of offspring whose goal lies towards another optimum
-REACH = 1.5  # times the way to that optimum, at most
-JUMPS = 1 / 4  # the share that is put at its goal, and not led there
-CONTINUATION = 6  # iterations
-STIFFNESS = 1e2, 1e5  # the range of the penalty's, where the prior's is 1
+CROSSED = 1 / 3  # the share of offspring that have two parents
+BEYOND = 0.5  # times the parents' difference in a parameter, by which theirs may lie outside
+JUMPS = 1 / 3  # the share that is put at its goal, and not led there
+PUSH = 1 / 3, 2 / 3  # of the prior's range: how far a parameter is led
+CONTINUATION = 4  # iterations
+STIFFNESS = 1e4, 1e5  # the range of the penalty's, where the prior's is 1
 
 # A descent
 SAME_LEVEL = 0.1  # of log-density: the gain at which it ends
@@ -45,12 +47,14 @@ HEADROOM = 8  # ... so many times what the best optimum and a typical start need
 DAMPINGS = np.array([1 / 12, 1 / 3, 2])  # times that of the last step
 ACCELERATIONS = 2
 RETREAT = 50  # times the damping, after a step that gained nothing
-LONGEST_STEP = 0.5  # of any one parameter, in prior scales
+LONGEST_STEP = 0.75  # of any one parameter, in prior scales
 
 # How the work is laid out
 ROUND = 16  # iterations between two looks at all populations
 DRAWS = 512  # from the prior in each round, of which populations pick theirs
-ABREAST = (4, 8)  # populations, and descents in each, for a dear model and for a cheap one
+OPEN = 4, 8  # populations that have begun and not ended, for a dear model and for a cheap one
+ABREAST = 1, 8  # of those, how many of the best run at a time once all have their founders
+SLOTS = 16, 8  # descents at a time in each
 CHEAP = 20_000  # operations in one solver step of all experiments
 MOST_STARTS = 1_000_000
 MOST_EFFORT = 1000
@@ -64,7 +68,8 @@ class SearchSettings:
     starts: int | None  # if the user has fixed their number
     budget: int  # starts, at most
     patience: int  # starts without improvement, after which a population ends
-    abreast: int  # populations at a time
+    open: int  # populations that have begun and not ended
+    abreast: int  # of those, how many run at a time
     slots: int  # descents at a time in each
 
     @classmethod
@@ -77,21 +82,33 @@ class SearchSettings:
         sampling: bool = False,
     ) -> SearchSettings:
         check_search(effort, starts)
-        size = len(likelihood.prior.names) - len(likelihood.observation_parameters)
+        size = len(kinetic_parameters(likelihood))
         patience = math.ceil(np.clip(math.comb(size, 2), *PATIENCE) * math.sqrt(effort))
-        width = ABREAST[likelihood.effort < CHEAP]
-        abreast = min(max(round(width * math.sqrt(effort)), QUORUM), starts or MOST_STARTS)
-        budget = starts or max(math.ceil(BUDGET[sampling] * effort), 2 * abreast * FOUNDERS)
-        return cls(float(effort), starts, budget, patience, abreast, width)
+        cheap, root = likelihood.effort < CHEAP, math.sqrt(effort)
+        begun = min(max(round(OPEN[cheap] * root), QUORUM), starts or MOST_STARTS)
+        abreast = min(math.ceil(ABREAST[cheap] * root), begun)
+        most = BEFORE_SAMPLING[cheap] if sampling else BUDGET
+        budget = starts or max(math.ceil(most * effort), 2 * begun * FOUNDERS)
+        return cls(float(effort), starts, budget, patience, begun, abreast, SLOTS[cheap])
 
     @property
     def draws(self) -> int:
         """More for more populations, as those that pick the same ones are not independent."""
-        return DRAWS * math.ceil(self.abreast / max(ABREAST))
+        return DRAWS * math.ceil(self.open / max(OPEN))
+
+    @property
+    def joint_patience(self) -> int:
+        return math.ceil(JOINT * self.patience * math.sqrt(self.effort))
 
     def populations_for(self, optima: int) -> int:
         """So many leave about a twentieth unseen (Boender and Rinnooy Kan 1987), at effort 1."""
         return math.ceil(PER_OPTIMUM * (optima + 1) * math.sqrt(self.effort))
+
+
+def kinetic_parameters(likelihood: Likelihood) -> Rows:
+    """Those that shape the trajectories, or else all."""
+    kinetic = ~np.isin(likelihood.prior.names, likelihood.observation_parameters)
+    return np.flatnonzero(kinetic | ~kinetic.any())
 
 
 def check_search(effort: float, starts: int | None) -> None:

@@ -1,0 +1,63 @@
+"""The stopping rule of a search: which populations end, and how many more begin."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from uqsa.core.types import Array, Mask
+from uqsa.optimise.rounds import Counts
+from uqsa.optimise.settings import SAME_PEAK, SearchSettings
+
+
+@dataclass(frozen=True)
+class Standings:
+    """Of `count` populations, by the -log p of their ends in the order in which those came."""
+
+    settings: SearchSettings
+    neg_log_p: Array
+    population: Counts  # of each end
+    count: int
+
+    @cached_property
+    def bests(self) -> Array:
+        bests = np.full(self.count, np.inf)
+        np.minimum.at(bests, self.population, self.neg_log_p)
+        return bests
+
+    @cached_property
+    def leading(self) -> Mask:
+        """The populations that have reached the best value."""
+        return np.asarray(self.bests < self.bests.min(initial=np.inf) + SAME_PEAK)
+
+    @property
+    def agreeing(self) -> int:
+        return int(self.leading.sum())
+
+    def plain(self, helped: bool) -> bool:
+        """Whether half of the draws reached the best value. The first may have been `helped`."""
+        drawn = self.neg_log_p[self.population >= helped]
+        return bool(2 * (drawn < self.bests.min() + SAME_PEAK).sum() >= drawn.size)
+
+    def resting(self, active: Counts, under_way: Array) -> Counts:
+        """Those of the `active` that have not improved lately, nor will by a descent `under_way`.
+
+        The leaders search about one value, so their failures add up.
+        """
+        stalls = np.array([self._stall(k) for k in range(self.count)])
+        exhausted = stalls[self.leading].sum() >= self.settings.joint_patience
+        rests = np.where(self.leading, exhausted, stalls >= self.settings.patience)
+        return active[rests[active] & (self.bests[active] <= under_way + SAME_PEAK)]
+
+    def wanted(self, active: Counts) -> int:
+        """Further populations, for the number of values at which the others have ended."""
+        bests = np.sort(np.delete(self.bests, active))
+        optima = 1 + int((np.diff(bests[np.isfinite(bests)]) > SAME_PEAK).sum())
+        return max(self.settings.populations_for(optima) - self.count, 0)
+
+    def _stall(self, k: int) -> int:
+        """The starts that this population has ended since it reached its best value."""
+        reached = self.neg_log_p[self.population == k] <= self.bests[k] + SAME_PEAK
+        return int(reached.size - 1 - reached.argmax()) if reached.size else 0
