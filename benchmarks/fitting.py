@@ -1,6 +1,6 @@
 """`uqsa.fit` with defaults on two rugged landscapes: AKAP79 and a rotated Rastrigin function.
 
-    python benchmarks/fitting.py [AKAP79 | Rastrigin] [NUMBER OF SEEDS] [--threads N] [--max-time 45]
+    python benchmarks/fitting.py [AKAP79 | Rastrigin] [SEEDS] [--threads N] [--max-time 45]
 
 AKAP79 has its first 18 experiments. Its cost is χ²/2 + Σ((θ - median)/stdv)²/2, whose lowest known
 value is 2161.6. To miss Rastrigin's optimum is no fault, but to say converged then is.

@@ -21,6 +21,7 @@ T = TypeVar("T")
 # In vector operations, of which a core does a few billion in a second.
 _SLICE = 50_000_000
 _FIRST_SLICE = 500_000  # work of less than twice this is not worth waking a thread for
+_MATRICES = 10_000_000  # the least share of a thread in decomposing them
 
 
 def default_threads() -> int:
@@ -61,7 +62,7 @@ def meanwhile(work: Callable[[], T]) -> Future[T]:
 def eigh(matrices: Array, threads: int | None) -> tuple[Array, Array]:
     """NumPy's, with the matrices (n, p, p) shared among threads; each keeps its bits."""
     operations = 20 * matrices.size * matrices.shape[-1]
-    count = min(threads or default_threads(), len(matrices), operations // _SLICE)
+    count = min(threads or default_threads(), len(matrices), operations // _MATRICES)
     if count < 2:
         return np.linalg.eigh(matrices)
     sizes, axes = zip(*_pool().map(np.linalg.eigh, np.array_split(matrices, count)), strict=True)
