@@ -9,7 +9,7 @@ import numpy as np
 
 from uqsa.core.types import Array, Mask
 from uqsa.optimise.rounds import Counts
-from uqsa.optimise.settings import SAME_PEAK, SearchSettings
+from uqsa.optimise.settings import PATIENCE, SAME_PEAK, SearchSettings
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,12 @@ class Standings:
     def resting(self, active: Counts, under_way: Array) -> Counts:
         """Those of the `active` that have not improved lately, nor will by a descent `under_way`.
 
-        The leaders search about one value, so their failures add up.
+        The leaders search about one value, so their failures add up; but each must have tried.
         """
         stalls = np.array([self._stall(k) for k in range(self.count)])
         exhausted = stalls[self.leading].sum() >= self.settings.joint_patience
-        rests = np.where(self.leading, exhausted, stalls >= self.settings.patience)
+        tried = stalls >= min(self.settings.patience, PATIENCE[0])
+        rests = np.where(self.leading, exhausted & tried, stalls >= self.settings.patience)
         return active[rests[active] & (self.bests[active] <= under_way + SAME_PEAK)]
 
     def wanted(self, active: Counts) -> int:

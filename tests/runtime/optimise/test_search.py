@@ -13,9 +13,11 @@ from known_targets import normal
 from oscillator import coarse
 from uqsa import Prior, UqsaError
 from uqsa.optimise.descent import Descents, descend
-from uqsa.optimise.economy import Economy
+from uqsa.optimise.economy import Economy, few_steps
+from uqsa.optimise.population import Population
 from uqsa.optimise.search import Search
-from uqsa.optimise.settings import SOLVER_STEPS, SearchSettings
+from uqsa.optimise.settings import CHEAP, SOLVER_STEPS, SearchSettings
+from uqsa.optimise.stopping import Standings
 from uqsa.target.job import driving
 from uqsa.target.likelihood import Likelihood, likelihood_of
 from uqsa.target.target import Objective, Target
@@ -202,3 +204,60 @@ def test_the_limit_on_steps_leaves_room_for_a_long_oscillation():
     with Economy.first(target, u[:0]).applied(target):
         assert np.isfinite(target.log_density(u)).all()
     assert not target.likelihood.failures
+
+
+def standings(*ends, patience=3):
+    """`ends` has each population's -log p."""
+    population = np.repeat(np.arange(len(ends)), list(map(len, ends)))
+    settings = SearchSettings(1.0, None, 4000, patience, 4, 4, 8)
+    return Standings(settings, np.concatenate(ends, dtype=float), population, len(ends))
+
+
+def test_a_population_rests_after_its_patience_and_the_leaders_after_their_joint_patience():
+    active, nothing = np.arange(4), np.full(4, np.inf)
+    stalled, improving = [9, 8.5, 20, 9], [20, 20, 9, 9]
+    assert list(standings([0] * 7, [0.5] * 6, stalled, improving).resting(active, nothing)) == [2]
+    spent = standings([0] * 7, [0.5] * 7, stalled, improving)
+    assert list(spent.resting(active, nothing)) == [0, 1, 2]
+    assert list(spent.resting(active, np.array([-2, 0, 7, 0]))) == [1]
+    newcomer = standings([0] * 13, [5, 0, 0])
+    assert list(newcomer.resting(active[:2], nothing[:2])) == [0]
+
+
+def test_given_starts_do_not_make_a_landscape_look_plain():
+    hinted = standings([0] * 16 + [5] * 8, [0] + [5] * 7, [0] * 4 + [5] * 4)
+    assert hinted.agreeing == 3
+    assert hinted.plain(helped=False) and not hinted.plain(helped=True)
+
+
+def test_a_seldom_found_optimum_has_more_offspring_than_a_better_one_with_a_wide_basin():
+    target, rng = Objective(Likelihood(bowl, box(8)), use_prior=True), np.random.default_rng(1)
+    u = np.repeat([[-3.0] * 8, [3.0] * 8], [40, 1], axis=0)
+    population = Population(target, rng, target.draw(64, rng), u, np.repeat([0.0, 5.0], [40, 1]))
+    starts = [population.offspring() for _ in range(400)]
+    led = np.array([start.u[0] for start in starts if np.any(start.stiffness)])
+    assert (led == 3).mean() == pytest.approx(10 / 11, abs=0.06)
+
+
+def test_the_best_population_of_a_dear_model_runs_while_the_others_wait(monkeypatch):
+    monkeypatch.setattr(Likelihood, "effort", CHEAP)
+    target = Objective(Likelihood(rastrigin(4), box(4)), use_prior=True)
+    search = Search.empty(target, SearchSettings.of(target.likelihood), target.first_points())
+    with driving():
+        while not search.founded:
+            search = search.advanced(target, 1)
+        ran = np.flatnonzero(search.advanced(target, 1).made[:4] > search.made)
+    assert list(ran) == [search.standings.bests.argmin()]
+    best = uqsa.fit(rastrigin(3), box(3), seed=1)
+    assert best.converged and best.log_likelihood == pytest.approx(0, abs=1e-3)
+    assert len(uqsa.fit(rastrigin(3), box(3), starts=150, seed=1).reached) == 150
+
+
+def test_at_full_accuracy_only_a_far_longer_trajectory_than_the_best_is_given_up():
+    model = coarse().with_prior(Prior({"w": stats.uniform(1, 5000)}))
+    target = Objective(likelihood_of(model, None, None, ChosenSolverOptions()), use_prior=True)
+    u = target.coordinates.from_theta(np.array([[2.0], [5000.0]]))
+    with few_steps(target, u[:1]):
+        assert list(np.isfinite(target.log_density(u))) == [True, False]
+    with few_steps(target, u[1:]):
+        assert np.isfinite(target.log_density(u)).all()
