@@ -18,7 +18,8 @@ from uqsa.mcmc.chains import Chains, Trace
 from uqsa.mcmc.kernels.base import StepContext
 from uqsa.mcmc.kernels.random_walk import RandomWalk
 from uqsa.mcmc.settings import SETTINGS
-from uqsa.optimise.descent import descend
+from uqsa.optimise.descent import Descent, descend
+from uqsa.optimise.economy import Economy
 from uqsa.optimise.modes import Modes
 from uqsa.posterior.diagnostics import PARETO_K, pareto_k
 from uqsa.posterior.evidence import bridged
@@ -59,27 +60,22 @@ class LaplaceMixture:
         order = np.argsort(-mass, kind="stable")
         # The approximation's error grows with the dimension.
         order = order[mass[order] > mass.max() - 8 - target.size / 4]
+        economy, beside = Economy.first(target, peaks[order]), order[:0]
         real = mass[order] > log_sum(mass[order]) + np.log(SETTINGS.minor_share)
-        beside = order[:0]
         if real.sum() >= SETTINGS.crowd:
-            beside = _on_plateaus(order, peaks, heights, target)
+            with economy.applied(target):
+                beside = _on_plateaus(order, peaks, heights, target)
             order = order[~np.isin(order, beside)]
         shares = np.exp(mass[order] - log_sum(mass[order]))
-        parents = _allotted(shares, int(np.clip(512 // target.size, 48, 128)))
-        draws = target.draw(len(parents), rng)
-        shifts = draws - np.median(draws, axis=0)
-        # Sliding round a bend is slow. Going straight on and then back to the ridge is not.
-        covariances = (cholesky @ cholesky.mT)[order][parents]
-        straight = modes.u[order][parents] + np.vecdot(
-            covariances, (shifts / target.prior_scale**2)[:, None]
-        )
-        with target.likelihood.rough():
-            samples = descend(target, straight, tolerance=0.3, iterations=25, shifts=shifts)
-        others = np.vstack([samples.u, peaks[beside]])
+        parents = order[_allotted(shares, int(np.clip(512 // target.size, 48, 128)))]
+        with economy.applied(target):
+            samples = _slid(modes.u[parents], cholesky[parents], target, rng)
+        solved = np.isfinite(samples.neg_log_p)
+        others = np.vstack([np.where(solved[:, None], samples.u, peaks[parents]), peaks[beside]])
         prior, data = target.derivatives(others)
         log_density = prior.value + data.value
-        above = np.append(-modes.neg_log_p[order][parents], -heights[beside])
-        kept = log_density > above - 10 - 2 * target.size
+        kept = log_density > -modes.neg_log_p[np.append(parents, beside)] - 10 - 2 * target.size
+        kept[: len(parents)] &= solved
         means = np.vstack([modes.u[order], others[kept]])
         cholesky = np.vstack(
             [cholesky[order], _cholesky((prior.curvature + data.curvature)[kept], target)]
@@ -179,6 +175,15 @@ class LaplaceMixture:
         return max(float(due[(got < due / 20) & (due > 0.0025)].sum()) for due, got in estimates)
 
 
+def _slid(u: Array, cholesky: Array, target: Target, rng: np.random.Generator) -> Descent:
+    """Where the modes u (n, p) go if the prior is shifted, for each in another random way."""
+    draws = target.draw(len(u), rng)
+    shifts = draws - np.median(draws, axis=0)
+    # Sliding round a bend is slow. Going straight on and then back to the ridge is not.
+    straight = u + np.vecdot(cholesky @ cholesky.mT, (shifts / target.prior_scale**2)[:, None])
+    return descend(target, straight, tolerance=0.3, iterations=25, shifts=shifts)
+
+
 def _on_plateaus(
     order: NDArray[np.intp], u: Array, neg_log_p: Array, target: Target
 ) -> NDArray[np.intp]:
@@ -193,8 +198,7 @@ def _on_plateaus(
         way = (u[first] + _ON_THE_WAY[:, None, None] * gaps).reshape(-1, target.size)
         apart = np.abs(way - u[first]) / target.prior_scale
         held = np.arange(target.size) == apart.argmax(axis=1, keepdims=True)
-        with target.likelihood.rough():
-            slid = descend(target, way, tolerance=0.3, iterations=10, held=held)
+        slid = descend(target, way, tolerance=0.3, iterations=10, held=held)
         saddles = slid.neg_log_p.reshape(-1, len(left)).max(axis=0)
         joined = saddles < np.maximum(neg_log_p[left], neg_log_p[first]) + SETTINGS.barrier
         found, left = np.append(found, left[joined]), left[~joined]
