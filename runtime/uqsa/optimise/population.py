@@ -42,7 +42,8 @@ class Population:
         order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
         u, values = np.vstack([self._optima, u])[order], values[order]
         copies = np.append(self._found, np.ones(len(neg_log_p)))[order]
-        kept, found, left = [], [], np.arange(len(u))
+        kept: list[int] = []
+        found, left = [], np.arange(len(u))
         while left.size and len(kept) < settings.KEPT:
             kept.append(first := left[0])
             niche = settings.SAME_PEAK + settings.NICHE * (values[left] - values[0])
