@@ -126,6 +126,7 @@ static Need go_back(Worker *worker, int l) {
   Sweep *sweep = recorder->sweeps + l;
   for (;;) {
     const Item *item = item_at(sweep->recording, sweep->next);
+    if (sweep->next <= sweep->before_seeking) recorder->seeking &= ~LANE(l); /* an instant may have left no item */
     if (item->kind == STEP || item->kind == WITHIN_STEP) return load_next_step(recorder, l, item);
     recorder->seeking &= ~LANE(l);
     if (item->kind == AT_STATE) add_seeds(recorder, l, item);

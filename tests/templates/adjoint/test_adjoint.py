@@ -115,6 +115,16 @@ def test_the_bits_depend_on_neither_batch_nor_threads(data):
         model.gradient(theta[3])
 
 
+@pytest.mark.parametrize("added", [2, 0])
+def test_a_steady_state_after_an_instant_that_changes_no_derivative(added):
+    model = build({"A": 10, "B": 1}, {"k": 0.5, "kb": 0.1}, ["A -> B: k*A - kb*B"])
+    data = {"A": [6, 4, 2]}, {"A": 1}
+    bolus = Experiment("e", [0.5, 2, np.inf], *data, t0=0, events=[Event(1, add={"A": added})])
+    model = model.with_experiments(bolus)
+    with Deadline.after(20).enforced():
+        assert_gradient_agrees(model, model.nominal, model.derivatives())
+
+
 def test_a_likelihood_of_ones_own():
     model = decay().with_experiments(Experiment("e", [1, 2], t0=0, data={"A": [0.5, 0.2]}))
     assert model.parameters == ("k", "sigma_A")
