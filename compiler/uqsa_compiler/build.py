@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -13,22 +12,15 @@ from pathlib import Path
 import sympy
 
 from uqsa.core import cpu
-from uqsa.core.abi import declarations_of
 from uqsa.core.data.problem import Problem, Section
 from uqsa.core.disk.cache import (
-    KERNEL_FILE,
     cache_folder,
     digest,
-    kernel_is_intact,
-    library_name,
-    lock,
-    sources_digest,
 )
-from uqsa.core.disk.checksums import sealed_json
-from uqsa.core.disk.files import discarding, remove_drafts, staged
 from uqsa.core.errors import UqsaError
 from uqsa.core.structure import Structure
 from uqsa_compiler import toolchain
+from uqsa_compiler.flow import FLOW, flow_kernel
 from uqsa_compiler.frontend import additions
 from uqsa_compiler.frontend.description import Description, Output
 from uqsa_compiler.frontend.problem import problem_of
@@ -89,37 +81,21 @@ class Builder:
     def kernel(self, kind: str) -> Path:
         """The cached folder that holds a kernel's C, library and manifest, all of them intact."""
         target = self.target or cpu.best_target()
-        key = digest(self.equations, _generator(), toolchain.fingerprint(target))
-        folder = cache_folder() / f"{kind}-{key}"
-        if not kernel_is_intact(folder):
-            with lock(folder), discarding(False):
-                if not kernel_is_intact(folder):  # else another process was quicker
-                    self._build(kind, target, folder)
-        return folder
+        if kind == FLOW:
+            return flow_kernel(target)
+
+        def build(folder: Path) -> None:
+            module = importlib.import_module(KERNELS[kind])
+            files, units, manifest = module.generate(self.description)
+            toolchain.publish_kernel(folder, files, units, target, manifest.to_json())
+            with suppress(OSError):
+                _mark_of_solver(kind, target).touch()
+
+        return toolchain.cached_kernel(kind, (self.equations, _generator()), target, build)
 
     @staticmethod
     def rebuild(folder: Path, units: Sequence[str]) -> Path:
         return toolchain.rebuilt_library(folder, units, cpu.best_target())
-
-    def _build(self, kind: str, target: str, folder: Path) -> None:
-        files, units, manifest = importlib.import_module(KERNELS[kind]).generate(self.description)
-        remove_drafts(folder)
-        with staged(folder, durable=False) as draft:
-            draft.mkdir()
-            for name, text in files.items():
-                (draft / name).write_text(text, "utf-8")
-            record = {
-                "target": target,
-                "units": units,
-                "declarations": digest(declarations_of(draft)),
-                "sources": sources_digest(draft),
-                "interface": manifest.to_json(),
-            }
-            (draft / KERNEL_FILE).write_text(sealed_json(record), "utf-8")
-            toolchain.build_library(draft, library_name(folder), units, target)
-            shutil.rmtree(folder, ignore_errors=True)  # what is left of a damaged one
-        with suppress(OSError):
-            _mark_of_solver(kind, target).touch()
 
 
 def _mark_of_solver(kind: str, target: str) -> Path:
@@ -194,4 +170,5 @@ def _generator() -> str:
     )
     files = [f for f in compiler.rglob("*.py") if not f.is_relative_to(compiler / "formats")]
     files += [f for f in templates.rglob("*") if f.suffix in (".c", ".h", ".j2")]
+    files = [f for f in files if f.parent != templates / FLOW]  # no part of a model's kernels
     return digest(sympy.__version__, [(f.name, f.read_bytes()) for f in sorted(files)])

@@ -9,23 +9,28 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
 
+from uqsa.core.abi import declarations_of
 from uqsa.core.cpu import TARGETS
 from uqsa.core.disk.cache import (
+    KERNEL_FILE,
     cache_folder,
     digest,
     file_digest,
     is_intact,
+    kernel_is_intact,
     library_name,
     lock,
     seal_of,
+    sources_digest,
 )
-from uqsa.core.disk.files import discarding, staged
+from uqsa.core.disk.checksums import sealed_json
+from uqsa.core.disk.files import discarding, remove_drafts, staged
 from uqsa.core.errors import UqsaError
 from uqsa_compiler.kernels.sources import included_by
 
@@ -134,6 +139,37 @@ def build_library(folder: Path, library: str, units: Iterable[str], target: str)
     _run([*flags(target), "-shared", "model.o", *shared.values(), "-o", library, "-lm"], folder)
     (folder / "model.o").unlink()
     seal_of(folder / library).write_bytes(file_digest(folder / library))
+
+
+def cached_kernel(kind: str, content: object, target: str, build: Callable[[Path], None]) -> Path:
+    """The kernel's folder in the cache. `build` publishes it there, unless it is intact."""
+    folder = cache_folder() / f"{kind}-{digest(content, fingerprint(target))}"
+    if not kernel_is_intact(folder):
+        with lock(folder), discarding(False):
+            if not kernel_is_intact(folder):  # else another process was quicker
+                build(folder)
+    return folder
+
+
+def publish_kernel(
+    folder: Path, files: Mapping[str, str], units: Sequence[str], target: str, interface: object
+) -> None:
+    """Builds the library from the C `files` in private, and makes that the folder by one rename."""
+    remove_drafts(folder)
+    with staged(folder, durable=False) as draft:
+        draft.mkdir()
+        for name, text in files.items():
+            (draft / name).write_text(text, "utf-8")
+        record = {
+            "target": target,
+            "units": units,
+            "declarations": digest(declarations_of(draft)),
+            "sources": sources_digest(draft),
+            "interface": interface,
+        }
+        (draft / KERNEL_FILE).write_text(sealed_json(record), "utf-8")
+        build_library(draft, library_name(folder), units, target)
+        shutil.rmtree(folder, ignore_errors=True)  # what is left of a damaged one
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from uqsa.core.errors import UqsaError, suggestion
 from uqsa.core.grids.frames import Frames
 from uqsa.core.types import PathLike
 from uqsa.engine.folder import MANIFEST, is_compiled, read_folder
-from uqsa.engine.library import Compiler
+from uqsa.engine.library import Compiler, Library
 from uqsa.engine.plan import Plan
 from uqsa.model.model import Model
 
@@ -121,6 +121,13 @@ def _rebuild(folder: Path, units: Sequence[str]) -> Path:
     from uqsa_compiler.toolchain import rebuilt_library
 
     return rebuilt_library(folder, units, best_target())
+
+
+def flow_library() -> Library:
+    """The sampler's C, built now if need be."""
+    from uqsa_compiler.flow import flow_kernel
+
+    return Library(flow_kernel(best_target()), _rebuild)
 
 
 def compile(

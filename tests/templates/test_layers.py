@@ -21,6 +21,7 @@ LAYERS = [
     "sensitivities",
     "adjoint",
     "stochastic",
+    "flow",
     "standalone",
 ]
 TOP = Path(str(resources.files("uqsa_templates")))

@@ -69,7 +69,7 @@ def _declarations(*headers: str) -> str:
 
 def declarations_of(kernel: Path) -> str:
     """Those of the headers in a kernel's folder."""
-    others = (kernel / name for name in ("driver.h", "binding.h"))
+    others = (kernel / name for name in ("driver.h", "binding.h", "flow.h"))
     headers = [kernel / "uqsa.h", *filter(Path.exists, others)]
     return _declarations(*(header.read_text("utf-8") for header in headers))
 
@@ -79,6 +79,11 @@ def abi_of(declarations: str) -> Abi:
     return Abi(declarations)
 
 
-_HEADER = (resources.files("uqsa_templates") / "abi" / "uqsa.h").read_text("utf-8")
-CURRENT = abi_of(_declarations(_HEADER))
+def current_abi(*more: str) -> Abi:
+    """Of this version's uqsa.h, with `more` headers by their paths among the templates."""
+    headers = (resources.files("uqsa_templates") / path for path in ("abi/uqsa.h", *more))
+    return abi_of(_declarations(*(header.read_text("utf-8") for header in headers)))
+
+
+CURRENT = current_abi()
 constants: Any = CURRENT.ffi.dlopen(None if sys.platform != "win32" else "kernel32")

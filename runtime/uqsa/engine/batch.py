@@ -100,14 +100,10 @@ def _solve_rows(
     return Solved(log_likelihood, status, steps)
 
 
-def _solve_block(
-    library: Library,
-    plan: Plan,
-    block: dict[str, NDArray[Any]],
-    options: SolverOptions,
-    show: Callable[[float], None],
-    done: int,
-) -> NDArray[Any]:
+def new_batch(
+    library: Library, plan: Plan, block: dict[str, NDArray[Any]], options: SolverOptions
+) -> tuple[Any, NDArray[Any]]:
+    """A `uqsa_batch` over the arrays of `block`, and its outcomes. All must be kept alive."""
     n = len(block["theta"])
     abi, ffi = library.abi, library.abi.ffi
     outcomes = np.zeros((len(plan.points.trajectories), n), abi.record_type("uqsa_outcome"))
@@ -122,7 +118,18 @@ def _solve_block(
     address = ffi.typeof("void *")
     for name, array in {**block, "outcomes": outcomes}.items():
         fields[name] = ffi.cast(address, ffi.from_buffer(array))
-    owner = abi.new("uqsa_batch", [fields])
+    return abi.new("uqsa_batch", [fields]), outcomes
+
+
+def _solve_block(
+    library: Library,
+    plan: Plan,
+    block: dict[str, NDArray[Any]],
+    options: SolverOptions,
+    show: Callable[[float], None],
+    done: int,
+) -> NDArray[Any]:
+    owner, outcomes = new_batch(library, plan, block, options)
     batch = owner + 0
     cost = library.manifest.step_operations
     if "sensitivities" in block:

@@ -61,7 +61,8 @@ class Library:
             self.abi = abi_of(declarations)
             if self.abi.version > CURRENT.version:
                 raise UqsaError(f"a later version of uqsa built {folder}; compile the model again")
-            self.manifest = Manifest.from_json(record["interface"])
+            if record["interface"] is not None:  # the sampler's kernel belongs to no model
+                self.manifest = Manifest.from_json(record["interface"])
             target, units = record["target"], record["units"]
         except (OSError, ValueError, KeyError, TypeError, AttributeError, cffi.CDefError) as error:
             problem = f"{folder} is damaged ({error}); delete it, and compile the model again"

@@ -304,7 +304,7 @@ class Model(ModelRecord):
     ) -> tuple[Array, NDArray[np.int32]]:
         if self.solver_scores:
             lanes = Lanes(self.libraries["simulate"], options)
-            return lanes.solve(self._scored_plan, batch, {}, strict)[:2]
+            return lanes.solve(self.scored_plan, batch, {}, strict)[:2]
         blocks = (batch[rows] for rows in row_blocks(len(batch), len(self.data_rows), BLOCK))
         runs = (self.simulate(x[0] if strict else x, **vars(options)) for x in blocks)
         scores, status = map(np.hstack, zip(*map(self.noise_model.score, runs), strict=True))

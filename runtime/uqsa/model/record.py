@@ -212,7 +212,7 @@ class ModelRecord:
         return layout
 
     @cached_property
-    def _scored_plan(self) -> Plan:
+    def scored_plan(self) -> Plan:
         lanes = Lanes(self.libraries["simulate"], SolverOptions())
         return lanes.plan(self.problem, data_points(self.problem, measured_only=True), scored=True)
 

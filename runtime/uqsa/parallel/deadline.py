@@ -67,3 +67,9 @@ def check_time() -> None:
     """Raises if any rank is past the limit in force, so all must ask together."""
     if limit() < math.inf and mpi.past(limit()):
         raise TimeLimitError
+
+
+def check_own_time() -> None:
+    """For work that does not ask other ranks."""
+    if time.monotonic() > limit():
+        raise TimeLimitError

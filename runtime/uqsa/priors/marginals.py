@@ -43,6 +43,16 @@ class Marginals:
             self._constant -= math.log(width)
         self._any_laplace = bool(self._laplace.any())
 
+    @property
+    def closed_form(self) -> dict[str, Array] | None:
+        """The coefficients of `logpdf`, unless it needs scipy, and which scales are logarithmic."""
+        if self._others:
+            return None
+        held = np.array([scale_base(member.held) is not None for member in self.members])
+        own = np.array([scale_base(member.scale) is not None for member in self.members])
+        coefficients = {"centre": self._centre, "normal": self._normal, "laplace": self._laplace}
+        return coefficients | {"factor": self._factor, "held_as_log": held, "of_log": own}
+
     def _own_scale(self, x: Array) -> tuple[Array, Array | float]:
         """y, and the part of log |dy/dθ| that depends on θ."""
         y = x * self._factor

@@ -77,6 +77,11 @@ class Likelihood:
         """The log-likelihood and the simulated values, where `linearised` gives residuals."""
         raise NotImplementedError
 
+    @property
+    def options(self) -> SolverOptions:
+        """The solver's, at present."""
+        return SolverOptions(self.rtol)
+
     @contextmanager
     def at_rtol(self, rtol: float) -> Iterator[None]:
         own, self.rtol = self.rtol, rtol
@@ -137,6 +142,12 @@ class Likelihood:
             self.failures[_NOT_FINITE] += int(failed.sum())
             values[failed] = -np.inf
         return values
+
+    def count(self, by_status: NDArray[np.int64]) -> None:
+        """Notes evaluations that were made elsewhere, given how many ended with each `Status`."""
+        self.evaluations += int(by_status.sum())
+        for code in np.flatnonzero(by_status[1:]) + 1:
+            self.failures[Status(code).cause] += int(by_status[code])
 
     def commonest_failure(self) -> str:
         return self.failures.most_common(1)[0][0] if self.failures else _NOT_FINITE
@@ -231,7 +242,11 @@ class ModelLikelihood(Likelihood):
 
     @property
     def _keywords(self) -> dict[str, Any]:
-        return self._options | {"rtol": self.rtol}
+        return self._options | {"rtol": self.rtol, "threads": self.threads}
+
+    @property
+    def options(self) -> SolverOptions:
+        return SolverOptions(**self._keywords)
 
     def _simulate(self, theta: Array, sensitivities: bool = False) -> Simulation:
         simulation = self._model.simulate(theta, sensitivities=sensitivities, **self._keywords)
@@ -239,10 +254,10 @@ class ModelLikelihood(Likelihood):
         return simulation
 
     def _count(self, status: Any) -> None:
-        self.evaluations += len(status)
         if status.any():
-            for code, count in Counter(status[status != 0].tolist()).items():
-                self.failures[Status(code).cause] += count
+            self.count(np.bincount(status))
+        else:
+            self.evaluations += len(status)
 
 
 class ValuesLikelihood(ModelLikelihood):

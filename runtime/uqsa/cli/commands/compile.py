@@ -61,11 +61,13 @@ def execute(arguments: argparse.Namespace) -> int:
     from uqsa.engine.folder import MANIFEST, is_compiled, write_folder
     from uqsa.model.model import Model
     from uqsa_compiler.build import KERNELS, Builder
+    from uqsa_compiler.flow import FLOW
     from uqsa_compiler.frontend.storage import to_json
 
+    known = [*KERNELS, FLOW]
     for kind in arguments.only or ():
-        if kind not in KERNELS:
-            raise UqsaError(f"--only: there is no kernel {kind!r}; there are {', '.join(KERNELS)}")
+        if kind not in known:
+            raise UqsaError(f"--only: there is no kernel {kind!r}; there are {', '.join(known)}")
     if arguments.times is not None and not arguments.export_c:
         raise UqsaError("--times is for the exported program, so give --export-c too")
     path = locate(arguments.model)
@@ -78,8 +80,8 @@ def execute(arguments: argparse.Namespace) -> int:
     with planning([folder / MANIFEST] if wants_folder else []):
         description = read_model(path, arguments.tables, arguments.units)
     builder = Builder(description, "portable" if arguments.portable else None)
-    kinds = [k for k in KERNELS if k == "simulate" or k in (arguments.only or KERNELS)]
-    for kind in kinds:  # threads that import at once can see a module half made
+    kinds = [k for k in known if k == "simulate" or k in (arguments.only or known)]
+    for kind in KERNELS.keys() & kinds:  # threads that import at once can see a module half made
         importlib.import_module(KERNELS[kind])
     kernels, skipped = _build(builder, kinds if wants_folder else ["simulate"])
     for kind, reason in skipped.items():
