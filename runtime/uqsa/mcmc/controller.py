@@ -16,13 +16,15 @@ from uqsa.mcmc.adaptation import adapt, begin_window, end_window
 from uqsa.mcmc.chains import Chains, Trace, pooled
 from uqsa.mcmc.course import Account, Course
 from uqsa.mcmc.cycle import even_cycle
+from uqsa.mcmc.flow import library
+from uqsa.mcmc.flow.course import FlowCourse
 from uqsa.mcmc.judgement import judge
 from uqsa.mcmc.kernels import AUTOMATIC, METHODS
 from uqsa.mcmc.ladder import Ladder
 from uqsa.mcmc.laplace import LaplaceMixture
 from uqsa.mcmc.options import SamplerOptions
 from uqsa.mcmc.origins import Origins
-from uqsa.mcmc.settings import SETTINGS
+from uqsa.mcmc.settings import FLOW, SETTINGS
 from uqsa.mcmc.state import Replica, SamplerState
 from uqsa.mcmc.sweeps import sweep_block
 from uqsa.posterior.diagnostics import ESS, PARETO_K, pareto_k
@@ -200,7 +202,9 @@ def _handed_over(state: MixtureCourse, target: Target) -> Course | None:
 
 def _to_flow(state: MixtureCourse, target: Target) -> Course | None:
     """The flow course, begun afresh from `state.origins`; None if there is no C compiler."""
-    return None
+    if target.size > FLOW.most_parameters or not library.load(target.likelihood.model):
+        return None
+    return FlowCourse(state.options, state.seed, state.origins, state.tolerance, state.traces)
 
 
 def _tempered(state: MixtureCourse, target: Target) -> MixtureCourse:

@@ -44,7 +44,7 @@ class LaplaceMixture:
 
     @classmethod
     def about(cls, modes: Modes, target: Target, rng: np.random.Generator) -> "LaplaceMixture":
-        cholesky = _cholesky(modes.curvature, target)
+        cholesky = cholesky_of(modes.curvature, target)
         mass = np.linalg.slogdet(cholesky)[1] - modes.neg_log_p
         # A peak that is higher than the heaviest but light may be the tip of a cusp or a funnel.
         peaks, heights = modes.u, modes.neg_log_p
@@ -69,7 +69,7 @@ class LaplaceMixture:
         shares = np.exp(mass[order] - log_sum(mass[order]))
         parents = order[_allotted(shares, int(np.clip(512 // target.size, 48, 128)))]
         with economy.applied(target):
-            samples = _slid(modes.u[parents], cholesky[parents], target, rng)
+            samples = slid(modes.u[parents], cholesky[parents], target, rng)
         solved = np.isfinite(samples.neg_log_p)
         others = np.vstack([np.where(solved[:, None], samples.u, peaks[parents]), peaks[beside]])
         prior, data = target.derivatives(others)
@@ -78,7 +78,7 @@ class LaplaceMixture:
         kept[: len(parents)] &= solved
         means = np.vstack([modes.u[order], others[kept]])
         cholesky = np.vstack(
-            [cholesky[order], _cholesky((prior.curvature + data.curvature)[kept], target)]
+            [cholesky[order], cholesky_of((prior.curvature + data.curvature)[kept], target)]
         )
         # A sample may have slid into another mode. Bends spoil any distance but the marginal one.
         widths = np.linalg.norm(cholesky[: len(order)], axis=2)
@@ -175,7 +175,7 @@ class LaplaceMixture:
         return max(float(due[(got < due / 20) & (due > 0.0025)].sum()) for due, got in estimates)
 
 
-def _slid(u: Array, cholesky: Array, target: Target, rng: np.random.Generator) -> Descent:
+def slid(u: Array, cholesky: Array, target: Target, rng: np.random.Generator) -> Descent:
     """Where the modes u (n, p) go if the prior is shifted, for each in another random way."""
     draws = target.draw(len(u), rng)
     shifts = draws - np.median(draws, axis=0)
@@ -198,14 +198,14 @@ def _on_plateaus(
         way = (u[first] + _ON_THE_WAY[:, None, None] * gaps).reshape(-1, target.size)
         apart = np.abs(way - u[first]) / target.prior_scale
         held = np.arange(target.size) == apart.argmax(axis=1, keepdims=True)
-        slid = descend(target, way, tolerance=0.3, iterations=10, held=held)
-        saddles = slid.neg_log_p.reshape(-1, len(left)).max(axis=0)
+        down = descend(target, way, tolerance=0.3, iterations=10, held=held)
+        saddles = down.neg_log_p.reshape(-1, len(left)).max(axis=0)
         joined = saddles < np.maximum(neg_log_p[left], neg_log_p[first]) + SETTINGS.barrier
         found, left = np.append(found, left[joined]), left[~joined]
     return found
 
 
-def _cholesky(curvatures: Array, target: Target) -> Array:
+def cholesky_of(curvatures: Array, target: Target) -> Array:
     """Factors of the inverses: no wider than the prior, and no thinner than doubles resolve."""
     sizes, axes = np.linalg.eigh(curvatures * np.outer(target.prior_scale, target.prior_scale))
     covariances = (axes / np.clip(sizes, 0.5, 1e13)[:, None]) @ axes.mT

@@ -52,10 +52,52 @@ class Settings:
     patience: int = 3000  # sweeps
 
 
-SETTINGS = Settings()
+@dataclass(frozen=True)
+class FlowSettings:
+    """Those of the flow course."""
+
+    most_parameters: int = 300  # the flow's weights grow with the square of their number
+
+    # Training
+    batch: int = 128  # points in a step of Adam
+    fitting_rate: float = 0.01  # Adam's, while a new flow is fitted to points ...
+    fitting_steps: int = 500  # ... in so many steps
+    steps: int = 12  # in a round
+    rounds: int = 40  # in a window
+    walkers: tuple[int, int, int] = (16, 128, 512)  # for each parameter, at least and at most
+
+    # Scouts
+    scouting_rate: float = 0.003
+    scouting_corners: tuple[float, float] = (2, 4)  # of Huber's loss, below and above the level
+    scouting_memory: int = 2  # rounds whose points are learnt from
+    scouting_windows: int = 5  # at most; a scout ends when its log-mass has gained less than ...
+    maturity: float = 1.5  # ... this in a window
+    first_width: float = 0.3  # of its flow, times that of Laplace's approximation
+    candidates: int = 32  # further starts for scouts in the first generation
+    most_scouts: int = 4  # in the first generation
+    depth: tuple[float, float] = (8, 0.25)  # of log-mass, at which a start is still tried: a + b p
+    margin: float = 2.0  # deviations by which a start must lie beyond the walkers of each region
+    flattening: float = 3.0  # regions are merged in proportion to this root of their masses
+
+    # Covering
+    covering_rate: float = 0.001
+    covering_corners: tuple[float, float] = (1, 6)
+    covering_memory: int = 10
+    local_steps: int = 4  # in a round
+    acceptance: float = 0.25  # at which their sizes aim
+    stuck: float = 0.9  # the quantile of the weights from which a walker's jumps count as gain
+    unequal_mass: float = 0.3  # of log-mass, by which the replicas' walkers may differ, ...
+    unequal_means: float = 5.0  # ... and standard errors of a mean, if sampling is to be tried
+
+    # Sampling
+    cycle: int = 10  # turns in a sweep, of which each move has at least one
+    allowance: float = 3.0  # times the evaluations of warm-up, which sampling may promise to need
+
+
+SETTINGS, FLOW = Settings(), FlowSettings()
 
 
 def constants() -> dict[str, Any]:
     """As `Posterior.settings` holds them, so with lists for tuples."""
-    found = asdict(SETTINGS)
+    found = asdict(SETTINGS) | {f"flow_{name}": x for name, x in asdict(FLOW).items()}
     return {name: list(x) if isinstance(x, tuple) else x for name, x in found.items()}

@@ -19,6 +19,7 @@ from uqsa.mcmc.chains import Chains, Trace
 from uqsa.mcmc.controller import MixtureCourse
 from uqsa.mcmc.course import Course
 from uqsa.mcmc.cycle import Tally
+from uqsa.mcmc.flow.course import KINDS as FLOW_KINDS
 from uqsa.mcmc.judgement import Judgement
 from uqsa.mcmc.kernels import AUTOMATIC, METHODS
 from uqsa.mcmc.ladder import Ladder
@@ -59,6 +60,7 @@ class JobState:
         *STATES,
         *(Optima, Origins, LaplaceMixture, Mixture, SamplerOptions, Tolerance, Judgement, Trace),
         *(MixtureCourse, Replica, Chains, Ladder, ProposalDensity, Tally),
+        *FLOW_KINDS,
     )
 
 

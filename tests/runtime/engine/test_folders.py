@@ -50,7 +50,9 @@ def expected():
 
 def test_every_kernel_works_from_the_folder_without_a_compiler(gsl, tmp_path, monkeypatch):
     folder = compiled("AKAR4", tmp_path / "model")
-    assert sorted(path.name.split("-")[0] for path in folder.glob("*-*")) == sorted([*KERNELS, "flow"])
+    assert sorted(path.name.split("-")[0] for path in folder.glob("*-*")) == sorted(
+        [*KERNELS, "flow"]
+    )
     monkeypatch.setenv("CC", "no-such-compiler")
     monkeypatch.setenv("UQSA_CACHE", str(tmp_path / "empty"))
     model = uqsa.load(folder)

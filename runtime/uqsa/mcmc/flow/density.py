@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from uqsa.core.types import Array
 from uqsa.mcmc.flow.library import address, library, structure
-from uqsa.mcmc.flow.settings import FLOW
+from uqsa.mcmc.settings import FLOW
 from uqsa.parallel.deadline import check_own_time
 from uqsa.target.target import Target
 
@@ -54,7 +54,7 @@ class Flow:
         starts, weights = np.cumsum([0, *map(len, networks)]), np.concatenate(networks)
         moments = np.zeros_like(weights), np.zeros_like(weights)
         flow = cls(order, centre, scale, lower, upper, lines, spread, starts, weights, *moments)
-        done = np.arange(steps) / steps
+        done = np.arange(steps) / max(steps, 1)
         flow.train(x, FLOW.fitting_rate * np.minimum(10 * done + 0.1, 1 - done), rng)
         return flow
 

@@ -9,89 +9,97 @@ walkers also take local steps and the regression counts them too: they gather wh
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.optimize import brentq
 
 from uqsa.core.types import Array
 from uqsa.mcmc.flow.density import Flow
-from uqsa.mcmc.flow.settings import FLOW
 from uqsa.mcmc.flow.target import BoxTarget
-from uqsa.mcmc.flow.walkers import INDEPENDENCE, MOVES, Walkers
+from uqsa.mcmc.flow.walkers import FIRST_SIZES, INDEPENDENCE, MOVES, TUNED, Walkers
+from uqsa.mcmc.settings import FLOW
 from uqsa.posterior.evidence import bridged
 
-_LOWEST = -1e9  # stands for the log-density of an impossible point
+_LOWEST = -1e9  # stands for the log-density of an impossible point, less that of the best
 
 
 @dataclass
 class Learner:
     flow: Flow
     x: Array  # (n, p), the walkers
-    log_factors: Array  # (n, 2)
-    sizes: Array  # (moves,), of their steps
-    tallies: Array  # as those of `Walkers`, in the last window
-    log_masses: list[float]  # of the part of the posterior that they know, after each window
-    divergence: float = np.inf  # Kullback and Leibler's, of the flow from that part
+    sizes: Array = field(default_factory=FIRST_SIZES.copy)  # (moves,), of their steps
+    tallies: Array = field(default_factory=lambda: np.ones((3, len(MOVES))))  # of the last window
+    log_masses: list[float] = field(default_factory=list)  # of what they know, after each window
 
-    @classmethod
-    def of(cls, flow: Flow, x: Array, target: BoxTarget) -> Learner:
-        sizes, tallies = np.array([1, 0.3, 0.1, 3, 1.0]), np.ones((3, len(MOVES)))
-        return cls(flow, x, np.column_stack(target.log_factors(x)), sizes, tallies, [])
+    @property
+    def log_mass(self) -> float:
+        return self.log_masses[-1]
 
-    def walkers(self, target: BoxTarget, rng: np.random.Generator) -> Walkers:
-        return Walkers(target, self.flow, self.x, self.log_factors, self.sizes, rng)
+    def walkers(self, x: Array, target: BoxTarget, rng: np.random.Generator) -> Walkers:
+        log_factors = np.column_stack(target.log_factors(x))
+        return Walkers(target, self.flow, x, log_factors, self.sizes, rng)
 
-    def refit(self, target: BoxTarget, steps: int, rng: np.random.Generator) -> None:
-        """A new flow like the present one, with its order and its lines chosen for its own draws."""
-        x, log_q = self.flow.sample(16 * steps, rng)
-        self.flow = Flow.fitted(x[np.isfinite(log_q)], target, steps, rng)
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        x, log_q = self.flow.sample(count, rng)
+        return np.asarray(x[np.isfinite(log_q)])
+
+    def holds(self, x: Array) -> Array:
+        """Which points (n, p) lie within the walkers' range in every coordinate."""
+        margin = FLOW.margin * self.x.std(axis=0)
+        inside = (self.x.min(axis=0) - margin < x) & (x < self.x.max(axis=0) + margin)
+        return np.asarray(inside.all(axis=1))
 
     def learn(
         self, target: BoxTarget, rates: Array, rng: np.random.Generator, *, cover: bool
-    ) -> None:
-        """A window, with a round for each of the `rates`."""
-        walkers, fresh = self.walkers(target, rng), deque[Array](maxlen=len(rates) // 4)
-        lessons = deque[tuple[Array, Array, Array]](maxlen=FLOW.pool * (1 + cover))
-        local = np.resize(np.arange(1, len(MOVES)), (len(rates), FLOW.local * cover)).tolist()
+    ) -> Array:
+        """A window, with a round for each of the `rates`. Returns the trace of the walkers."""
+        walkers, trace = self.walkers(self.x, target, rng), []
+        below, above = FLOW.covering_corners if cover else FLOW.scouting_corners
+        memory = 2 * FLOW.covering_memory if cover else FLOW.scouting_memory
+        lessons, fresh = deque[tuple[Array, ...]](maxlen=memory), []
+        local = np.resize(np.arange(1, len(MOVES)), (len(rates), FLOW.local_steps * cover))
         self.tallies = 0 * self.tallies
-        corners = (FLOW.below2, FLOW.above2) if cover else (FLOW.below, FLOW.above)
-        for rate, moves in zip(rates, local, strict=True):
-            if cover:
-                walkers.sweep(moves, stuck=np.quantile(walkers.log_weights, 0.9))
-            walkers.sweep([INDEPENDENCE])
+        for rate, moves in zip(rates, local.tolist(), strict=True):
+            stuck = np.sort(walkers.log_weights)[int(FLOW.stuck * len(self.x))]
+            trace.append(walkers.sweep([*moves, INDEPENDENCE], stuck=stuck))
             self._tune(walkers.tallies)
-            lessons.extend(map(_lesson, [*[walkers.now] * cover, walkers.proposed]))
-            fresh.append(lessons[-1][1] - lessons[-1][2])
-            own = walkers.log_weights
+            new = [_lesson(x) for x in [*[walkers.now] * cover, walkers.proposed]]
+            lessons.extend(new)
+            own, gaps = walkers.log_weights, [log_density - log_q for _, log_density, log_q in new]
+            fresh.append(gaps[-1])
+            if not np.isfinite(best := max(gap.max() for gap in gaps)):
+                continue
+            level = best + _level(np.fmax(np.concatenate(gaps) - best, _LOWEST), below, above)
             x, log_density, log_q = map(np.concatenate, zip(*lessons, strict=True))
-            level = _level((log_density - log_q)[-len(own) * (1 + cover) :], *corners)
-            regression = {"log_density": log_density, "log_q": log_q, "level": level}
-            self.flow.train(
-                x, np.full(FLOW.steps2 if cover else FLOW.steps, rate), rng, below=corners[0], above=corners[1], **regression
-            )
+            loss = {"log_density": log_density, "log_q": log_q, "below": below, "above": above}
+            self.flow.train(x, np.full(FLOW.steps, rate), rng, level=level, **loss)
             walkers.follow_flow()
-        own = own[np.isfinite(own)].clip(max=np.median(own) + 100)
-        mass = bridged(own, np.concatenate(fresh)) if own.size else None
+        own = own[np.isfinite(own) & (own < -_LOWEST * 1e9)]
+        mass = bridged(own, np.concatenate(fresh[-len(rates) // 4 :])) if own.size else None
         self.log_masses.append(-np.inf if mass is None else mass)
-        self.divergence = float(own.mean() - self.log_masses[-1]) if own.size else np.inf
+        return np.concatenate(trace)
 
     def _tune(self, tallies: Array) -> None:
-        """Takes over a round's tallies. The moves along one axis keep their long steps."""
-        tried, accepted, _ = tallies[:, 1:3]
+        """Takes over a round's tallies."""
+        tried, accepted, _ = tallies[:, TUNED]
         change = np.where(tried > 0, accepted / tried - FLOW.acceptance, 0)
-        self.sizes[1:3] = np.minimum(self.sizes[1:3] * np.exp(change), 1)
+        self.sizes[TUNED] = np.minimum(self.sizes[TUNED] * np.exp(change), 1)
         self.tallies += tallies
         tallies[:] = 0
 
 
-def _lesson(states: dict[str, Array]) -> tuple[Array, Array, Array]:
-    log_density = np.fmax(states["log_factors"].sum(axis=1), _LOWEST)
+def _lesson(states: dict[str, Array]) -> tuple[Array, ...]:
+    """The points, with the posterior's log-density and the flow's."""
     known = np.isfinite(states["log_q"])
-    return np.nan_to_num(states["x"]), np.where(known, log_density, _LOWEST), np.where(known, states["log_q"], 0)
+    log_density = np.where(known, states["log_factors"].sum(axis=1), -np.inf)
+    return states["x"].copy(), log_density, np.where(known, states["log_q"], 0)
 
 
 def _level(log_weights: Array, below: float, above: float) -> float:
-    """Huber's estimate of their location."""
-    low, high = np.quantile(log_weights, [0.0, 1.0]) + [-1, 1]
-    return float(brentq(lambda x: (log_weights - x).clip(-below, above).sum(), low, high, xtol=0.05))
+    """Huber's estimate of their location. They are at most 0."""
+
+    def pull(level: float) -> float:
+        return float((log_weights - level).clip(-below, above).sum())
+
+    return float(brentq(pull, log_weights.min() - 1, 1, xtol=0.05))

@@ -7,6 +7,7 @@ bend them, so x is θ itself, or its logarithm for a positive parameter on a lin
 from __future__ import annotations
 
 import copy
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,12 @@ from uqsa.target.target import Target
 
 
 class BoxTarget(Target):
-    """Attributes:
-    free: the same posterior in the coordinates u, which have no bounds.
-    marginals: the prior as fields of `uqsa_chains` in flow.h, if it has a closed form.
+    """The density of x.
+
+    Attributes:
+        free: the same posterior in the coordinates u, which have no bounds.
+        marginals: the prior as fields of `uqsa_chains` in flow.h, if it has a closed form.
+        abandoned: set once nobody waits for this thread's work.
     """
 
     def __init__(self, free: Target) -> None:
@@ -30,12 +34,15 @@ class BoxTarget(Target):
         logged = (np.array(free.likelihood.scales) == "linear") & (bounds[:, 0] >= 0)
         ends = np.where(logged[:, None], [0.0, np.inf], [-np.inf, np.inf])
         super().__init__(free.likelihood, Coordinates(ends))
-        self.free = free
+        self.free, self.abandoned = copy.copy(free), Event()
+        self.free.out_of_time = self.out_of_time  # the search's deadline is not that of the chains
         self.lower, self.upper = np.where(logged, np.log(bounds.T), bounds.T)
         self.marginals = self._marginals(logged)
 
-    def with_likelihood(self, likelihood: Likelihood) -> BoxTarget:
-        other, other.free = copy.copy(self), copy.copy(self.free)
+    def view(self, likelihood: Likelihood, abandoned: Event) -> BoxTarget:
+        """For a thread, with a likelihood of its own."""
+        other = copy.copy(self)
+        other.free, other.abandoned = copy.copy(self.free), abandoned
         other.likelihood = other.free.likelihood = likelihood
         return other
 

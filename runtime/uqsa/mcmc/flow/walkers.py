@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from uqsa.core.abi import CURRENT
+from uqsa.core.errors import TimeLimitError
 from uqsa.core.status import Status
 from uqsa.core.types import Array
 from uqsa.engine.batch import new_batch
@@ -19,9 +20,11 @@ from uqsa.parallel import deadline, mpi
 
 MOVES = ("independence", "pcn", "block", "latent axis", "axis")  # as `uqsa_move` in flow.h
 INDEPENDENCE = 0
+FIRST_SIZES = np.array([1, 0.3, 0.1, 3, 1.0])  # of their steps
+TUNED = np.s_[1:3]  # the moves along one axis keep their long steps, which find new arms
 
 _SLICE = 5_000_000  # operations of the solver between two looks at the clock
-_FOR_THREADS = 2_000_000  # effort of a batch, beyond which threads gain more than Python costs
+_FOR_THREADS = 100_000  # effort of a batch, beyond which threads gain more than Python costs
 
 
 class Walkers:
@@ -42,7 +45,12 @@ class Walkers:
         rng: np.random.Generator,
     ) -> None:
         n, self._target, self._flow = len(x), target, flow
-        self.now = {"x": x, "z": np.empty(x.shape), "log_q": np.empty(n), "log_factors": log_factors}
+        self.now = {
+            "x": x,
+            "z": np.empty(x.shape),
+            "log_q": np.empty(n),
+            "log_factors": log_factors,
+        }
         self.proposed = {name: np.empty_like(array) for name, array in self.now.items()}
         self.tallies = np.zeros((3, len(MOVES)))
         self._theta, self._rows = np.empty(x.shape), np.empty(n, np.int64)
@@ -73,6 +81,8 @@ class Walkers:
 
     def sweep(self, moves: Sequence[int], times: int = 1, stuck: float = np.inf) -> Array:
         """Returns the points and their log-factors after each turn, (times, n, p + 2)."""
+        if self._target.abandoned.is_set():
+            raise TimeLimitError
         n, p = self._theta.shape
         trace, self._chains.stuck = np.empty((times, n, p + 2)), stuck
         if self._solver is None:
@@ -104,7 +114,7 @@ class Walkers:
         """None if Python must score the values, or may as well share them among threads or ranks."""
         likelihood, n = self._target.likelihood, len(self._theta)
         model, ffi = likelihood.model, library().abi.ffi
-        shared = likelihood.threads != 1 and n * likelihood.effort * 100 > _FOR_THREADS
+        shared = likelihood.threads != 1 and n * likelihood.effort > _FOR_THREADS
         if not (model and likelihood.kind == "model" and model.solver_scores):
             return None
         kernel, plan = model.libraries["simulate"], model.scored_plan
