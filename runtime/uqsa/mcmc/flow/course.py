@@ -1,4 +1,4 @@
-"""The flow course: generations of warm-up until the replicas agree, then sampling with frozen flows.
+"""The flow course: generations of warm-up until the replicas agree, then frozen sampling.
 
 If sampling promises to take much longer than all warm-up, or ends in disagreement, another
 generation follows. Each block has random streams of its own, and no decision reads a clock.
@@ -148,7 +148,7 @@ class FlowCourse:
         return bool(same_mass and (np.ptp(means, axis=0) < FLOW.unequal_means * errors).all())
 
     def _next_generation(self, box: BoxTarget) -> None:
-        """A replica is told one point of a region that only the other has, and must grow it itself."""
+        """A replica gets one point of a region that only the other has, and must grow it itself."""
         self.phase, self.judgement, self.tallies = "warm-up", None, None
         self.shown, self.sampled = self.traces, []
         self.tolerance.choose(box.free, self._checked(box), sampling=False)

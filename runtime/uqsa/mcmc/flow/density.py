@@ -1,7 +1,7 @@
 """An autoregressive flow whose conditionals are mixtures (Uria et al. 2013), computed in C.
 
 The parameters that the data hold least come first. Each later one is regressed on those before it,
-and a small network gives the law of what is left. So the straight part of a ridge needs no training.
+and a small network gives the law of what is left. So a straight ridge needs no training.
 """
 
 from __future__ import annotations
@@ -100,7 +100,7 @@ class Flow:
 
 
 def _loosest_first(correlation: Array, widths: Array) -> NDArray[np.int64]:
-    """The last is the one that all others pin most tightly, for the width of its prior; and so on."""
+    """The last is the one that all others pin most tightly, for its prior's width; and so on."""
     precision, order = np.linalg.inv(correlation), list[int]()
     for _ in widths:
         tightness = np.diag(precision) / widths**2

@@ -1,4 +1,4 @@
-"""Chains that move in C: all of a sweep where the prior and the likelihood allow, else its moves."""
+"""Chains that move in C: whole sweeps where the prior and the likelihood allow, else the moves."""
 
 from __future__ import annotations
 
@@ -111,7 +111,7 @@ class Walkers:
         c.uqsa_accept(self._chains, move)
 
     def _solver_in_c(self) -> Any:
-        """None if Python must score the values, or may as well share them among threads or ranks."""
+        """None if Python must score the values, or may as well share them out."""
         likelihood, n = self._target.likelihood, len(self._theta)
         model, ffi = likelihood.model, library().abi.ffi
         shared = likelihood.threads != 1 and n * likelihood.effort > _FOR_THREADS
