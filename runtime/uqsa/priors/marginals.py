@@ -44,7 +44,7 @@ class Marginals:
         self._any_laplace = bool(self._laplace.any())
 
     @property
-    def closed_form(self) -> dict[str, Array] | None:
+    def closed_form(self) -> dict[str, Any] | None:
         """The coefficients of `logpdf`, unless it needs scipy, and which scales are logarithmic."""
         if self._others:
             return None

@@ -146,7 +146,7 @@ class Likelihood:
     def count(self, by_status: NDArray[np.int64]) -> None:
         """Notes evaluations that were made elsewhere, given how many ended with each `Status`."""
         self.evaluations += int(by_status.sum())
-        for code in np.flatnonzero(by_status[1:]) + 1:
+        for code in (np.flatnonzero(by_status[1:]) + 1).tolist():
             self.failures[Status(code).cause] += int(by_status[code])
 
     def commonest_failure(self) -> str:

@@ -47,7 +47,7 @@ class FlowCourse:
     chains: list[Array] = field(default_factory=list)  # x of each replica's, while sampling
     sampled: list[Trace] = field(default_factory=list)
     due: int = 0  # sweeps after which they are judged
-    tallies: Array | None = None  # of sampling, as those of `Walkers`
+    tallies: Array = field(default_factory=lambda: np.zeros((3, len(MOVES))))  # when last sampling
 
     def advance(self, target: Target) -> Course:
         library.load(target.likelihood.model)  # as this may be a checkpoint's first block
@@ -76,13 +76,14 @@ class FlowCourse:
         return self.warm_up + seen, int(seen * max(found.shortfall - 1, 0)) if found else None
 
     def account(self) -> Account:
-        tried, accepted, _ = np.ones((3, len(MOVES))) if self.tallies is None else self.tallies
+        taught = [replica.learner.tallies for replica in self.replicas if replica.regions]
+        tried, accepted, _ = self.tallies if self.sampled else sum(taught, 0 * self.tallies)
         acceptance = {f"flow {x}": accepted[i] / tried[i] for i, x in enumerate(MOVES) if tried[i]}
         statistics = {
             "flow": True,
             "warm_up": self.warm_up,
             "generations": 1 + max((replica.generation for replica in self.replicas), default=0),
-            "acceptance": {} if self.tallies is None else acceptance,
+            "acceptance": acceptance,
         }
         if self.phase == "finished":
             statistics["turns"] = dict(zip(acceptance, tried / tried.sum(), strict=True))
@@ -149,7 +150,7 @@ class FlowCourse:
 
     def _next_generation(self, box: BoxTarget) -> None:
         """A replica gets one point of a region that only the other has, and must grow it itself."""
-        self.phase, self.judgement, self.tallies = "warm-up", None, None
+        self.phase, self.judgement = "warm-up", None
         self.shown, self.sampled = self.traces, []
         self.tolerance.choose(box.free, self._checked(box), sampling=False)
         new = self._starts(box, self.replicas[0].generation + 1)

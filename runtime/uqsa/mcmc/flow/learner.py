@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.optimize import brentq
 
-from uqsa.core.types import Array
+from uqsa.core.types import Array, Mask
 from uqsa.mcmc.flow.density import Flow
 from uqsa.mcmc.flow.target import BoxTarget
 from uqsa.mcmc.flow.walkers import FIRST_SIZES, INDEPENDENCE, MOVES, TUNED, Walkers
@@ -44,7 +44,7 @@ class Learner:
         x, log_q = self.flow.sample(count, rng)
         return np.asarray(x[np.isfinite(log_q)])
 
-    def holds(self, x: Array) -> Array:
+    def holds(self, x: Array) -> Mask:
         """Which points (n, p) lie within the walkers' range in every coordinate."""
         margin = FLOW.margin * self.x.std(axis=0)
         inside = (self.x.min(axis=0) - margin < x) & (x < self.x.max(axis=0) + margin)

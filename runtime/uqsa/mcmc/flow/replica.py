@@ -107,7 +107,7 @@ class FlowReplica:
         masses = np.fmax([region.log_mass for region in self.regions], -1e300)
         masses = np.where(masses > masses.max() - FLOW.depth[0], masses - masses.max(), -np.inf)
         shares = np.exp(masses / FLOW.flattening - log_sum(masses / FLOW.flattening))
-        steps = FLOW.fitting_steps * (np.count_nonzero(shares) + 2 * self.generation)
+        steps = FLOW.fitting_steps * (int((shares > 0).sum()) + 2 * self.generation)
         counts = np.ceil(_DRAWS_PER_STEP * steps * shares).astype(int)
         # A flow's draws lack the arms that only its walkers have reached.
         x = np.vstack(

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from uqsa.core.types import Array
+from uqsa.core.types import Array, Mask
 from uqsa.mcmc.flow.library import library
 from uqsa.priors.coordinates import Coordinates
 from uqsa.priors.marginals import Marginals
@@ -55,7 +55,7 @@ class BoxTarget(Target):
         change = self.free.coordinates.log_jacobian(u) - self.coordinates.log_jacobian(x)
         return u, np.broadcast_to(change, u.shape[:-1])
 
-    def _marginals(self, logged: Array) -> dict[str, Any] | None:
+    def _marginals(self, logged: Mask) -> dict[str, Any] | None:
         first = self.prior.factors[0]
         alone = isinstance(first, Marginals) and len(self.prior.factors) == 1
         if not (isinstance(first, Marginals) and alone and (form := first.closed_form)):

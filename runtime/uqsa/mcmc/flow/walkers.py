@@ -83,7 +83,7 @@ class Walkers:
         """Returns the points and their log-factors after each turn, (times, n, p + 2)."""
         if self._target.abandoned.is_set():
             raise TimeLimitError
-        n, p = self._theta.shape
+        n, p = len(self._theta), self._target.size
         trace, self._chains.stuck = np.empty((times, n, p + 2)), stuck
         if self._solver is None:
             for row in trace:
