@@ -2,12 +2,13 @@
 
     python benchmarks/collection.py [FOLDER ...] [--seeds 10] [--rows FILE] [--max-time 900]
     python benchmarks/collection.py --peer [FOLDER ...] --max-time 60
+    python benchmarks/collection.py --sample [FOLDER ...] --seeds 2 --rows posteriors.tsv
 
 Without folders it takes every problem of `petab-problems/best-fit.tsv` in the outside data. The
 nominal values of estimated parameters are blanked first. A problem is solved by a negative
 log-likelihood within 1.92 of the best known. Each run adds a row to FILE, and those that have one
 are not repeated. `--peer` runs pyPESTO with fides on AMICI, on one core, until it has solved
-the problem or has used the time.
+the problem or has used the time. `--sample` runs `uqsa.sample` in place of the fit.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
+import collection_posteriors
 import uqsa
 from timing import DATA, Table, figure
 from uqsa.optimise.search import Search
@@ -90,6 +92,17 @@ def ours(folder, known, seeds, arguments):
         yield seed, row
 
 
+def sampled(folder, known, seeds, arguments):
+    with blinded(folder) as path:
+        model = uqsa.compile(path)
+    model.gradient(model.nominal[None], rtol=1e-3, max_steps=1)  # compiling is not timed
+    model.derivatives(model.nominal[None], rtol=1e-3, max_steps=1)
+    model.libraries["flow"]
+    options = {"max_time": arguments.max_time, "threads": arguments.threads}
+    for seed in seeds:
+        yield seed, collection_posteriors.timed_sample(model, seed, **options)
+
+
 def peer(folder, known, seeds, arguments):
     """Multistart with pyPESTO's defaults for fides, from uniform draws within the bounds."""
     import pypesto.optimize
@@ -143,24 +156,30 @@ def main():
     parser.add_argument("--max-time", type=float, default=900)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--until-solved", action="store_true", help="and so without a verdict")
-    parser.add_argument("--peer", action="store_true")
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument("--peer", action="store_true")
+    kinds.add_argument("--sample", action="store_true")
     parser.add_argument("--models", type=Path, default=Path("amici_models"), help="of the peer")
     arguments = parser.parse_args()
 
     known = pd.read_csv(arguments.known, sep="\t", index_col="problem")
     tool, runs = ("pyPESTO", peer) if arguments.peer else ("uqsa", ours)
+    columns, shown = COLUMNS.split(), show
+    if arguments.sample:
+        columns, shown = collection_posteriors.COLUMNS.split(), collection_posteriors.show
+        runs = sampled
     if not arguments.rows.exists():
-        arguments.rows.write_text("\t".join(COLUMNS.split()) + "\n")
-    done = set(pd.read_csv(arguments.rows, sep="\t").set_index(COLUMNS.split()[:3]).index)
+        arguments.rows.write_text("\t".join(columns) + "\n")
+    done = set(pd.read_csv(arguments.rows, sep="\t").set_index(columns[:3]).index)
     for folder in arguments.folders or [PROBLEMS / name for name in known.index]:
         seeds = [x for x in range(1, arguments.seeds + 1) if (folder.name, tool, x) not in done]
         # A problem without a known value has its negative log-likelihood in place of the gap.
         value = known["negative_log_likelihood"].get(folder.name, 0.0)
         for seed, row in runs(folder, value, seeds, arguments) if seeds else ():
             row = pd.DataFrame([row | {"problem": folder.name, "tool": tool, "seed": seed}])
-            row = row.reindex(columns=COLUMNS.split()).round(3)
+            row = row.reindex(columns=columns).round(3)
             row.to_csv(arguments.rows, sep="\t", mode="a", header=False, index=False)
-    show(pd.read_csv(arguments.rows, sep="\t"), known["record_core_seconds"])
+    shown(pd.read_csv(arguments.rows, sep="\t"), known["record_core_seconds"])
 
 
 if __name__ == "__main__":
