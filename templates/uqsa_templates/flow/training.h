@@ -25,7 +25,7 @@ static double learn(const uqsa_flow *flow, const uqsa_lesson *lesson, const int6
     activate(flow, i, pass->inputs, pass->nets + i);
     for (int n = 0; n < TILE; n += LANES) {
       Component law[UQSA_COMPONENTS];
-      V x;
+      V x = {0};
       EACH_LANE(l) x[l] = lesson->points[rows[n + l] * flow->size + flow->order[i]];
       const V standard = (x - flow->centre[i]) / flow->scale[i];
       const V residual = (standard - condition(flow, pass, i, n, out, law)) / flow->spread[i];

@@ -54,7 +54,7 @@ int32_t uqsa_transport(const uqsa_flow *flow, int64_t count, const double *from,
       for (int n = 0; n < used; n += LANES) {
         Component law[UQSA_COMPONENTS];
         const V line = condition(flow, &pass, i, n, pass.nets->out, law);
-        V given, standard, residual, z, slope;
+        V given = {0}, standard, residual, z, slope;
         EACH_LANE(l) given[l] = from[(first + (n + l < used ? n + l : 0)) * size + flow->order[i]];
         if (inverse) {
           z = given, residual = quantile(law, z * root(KNEE + z * z / 4), &slope);
