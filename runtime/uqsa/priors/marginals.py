@@ -48,8 +48,8 @@ class Marginals:
         """The coefficients of `logpdf`, unless it needs scipy, and which scales are logarithmic."""
         if self._others:
             return None
-        held = np.array([scale_base(member.held) is not None for member in self.members])
-        own = np.array([scale_base(member.scale) is not None for member in self.members])
+        held = np.array([member.held != "linear" for member in self.members])
+        own = np.array([member.scale != "linear" for member in self.members])
         coefficients = {"centre": self._centre, "normal": self._normal, "laplace": self._laplace}
         return coefficients | {"factor": self._factor, "held_as_log": held, "of_log": own}
 

@@ -60,8 +60,10 @@ class BoxTarget(Target):
         alone = isinstance(first, Marginals) and len(self.prior.factors) == 1
         if not (isinstance(first, Marginals) and alone and (form := first.closed_form)):
             return None
-        is_log, of_log = form.pop("held_as_log") | logged, form.pop("of_log")
-        if (of_log & ~is_log).any() or (logged & (form["factor"] != 1) & ~of_log).any():
+        held, of_log = form.pop("held_as_log"), form.pop("of_log")
+        is_log = held | logged
+        # C takes no logarithm, and x is a logarithm's logarithm if a plain function's θ is one.
+        if (of_log & ~is_log).any() or (held & logged).any():
             return None
         form |= {"lower": self.lower, "upper": self.upper}
         form |= {"raised": is_log & ~of_log, "logged": logged}
