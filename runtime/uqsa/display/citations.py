@@ -188,6 +188,12 @@ CITATIONS = {
         "Bioinformatics 25:1923–1929",
         "10.1093/bioinformatics/btp358",
     ),
+    "log_variance": Citation(
+        "Richter L, Boustati A, Nüsken N, Ruiz FJR, Akyildiz ÖD",
+        2020,
+        "VarGrad: a low-variance gradient estimator for variational inference",
+        "Advances in Neural Information Processing Systems 33",
+    ),
     "sobol": Citation(
         "Saltelli A, Annoni P, Azzini I, Campolongo F, Ratto M, Tarantola S",
         2010,
@@ -246,6 +252,12 @@ CITATIONS = {
         "Improvements to the Levenberg-Marquardt algorithm for nonlinear least-squares "
         "minimization",
         "arXiv:1201.5885",
+    ),
+    "rnade": Citation(
+        "Uria B, Murray I, Larochelle H",
+        2013,
+        "RNADE: the real-valued neural autoregressive density-estimator",
+        "Advances in Neural Information Processing Systems 26:2175–2183",
     ),
     "loo": Citation(
         "Vehtari A, Gelman A, Gabry J",

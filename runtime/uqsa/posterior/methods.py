@@ -17,6 +17,7 @@ from uqsa.priors import Prior
 from uqsa.priors.vine import Vine
 
 _TPCN = f"t-preconditioned Crank–Nicolson steps {cite('pcn', 'tpcn')}"
+_ALONG_AXES = "random-walk steps along single axes"
 # By the keys of `statistics["acceptance"]`.
 _MOVES = {
     "metropolis": f"adaptive random-walk Metropolis steps {cite('metropolis')}",
@@ -25,6 +26,11 @@ _MOVES = {
     "nudge": _TPCN,
     "leap": f"independence steps {cite('independence')}",
     "jump": "jumps between Laplace approximations of the modes",
+    "flow independence": f"independence steps {cite('independence')}",
+    "flow pcn": f"preconditioned Crank–Nicolson steps {cite('pcn')}",
+    "flow block": "fresh draws of random blocks of latent coordinates",
+    "flow latent axis": _ALONG_AXES,
+    "flow axis": _ALONG_AXES,
 }
 _SIMULATORS = {
     "ssa": f"exactly as a Markov jump process {cite('ssa')}",
@@ -133,11 +139,23 @@ def _mcmc(post: PosteriorRecord) -> str:
     apart = f", in {replicas} replicas that were started and adapted independently," * bool(
         replicas
     )
-    text = f"{len(post.draws)} Markov chains{apart} moved by {joined(moves)}."
+    text = f"{len(post.draws)} Markov chains{apart} moved by {joined(moves or ['MCMC steps'])}."
+    flow_course = "generations" in found  # a run that ended in its warm-up has no acceptance rates
+    if flow_course:
+        text += (
+            " Their proposals used an autoregressive flow with mixtures as its conditionals "
+            f"{cite('rnade')}, trained during warm-up on a robust form of the log-variance loss "
+            f"{cite('log_variance')}."
+        )
     if found["acceptance"].keys() & {"glide", "nudge", "leap"}:
         flow = f" and a masked autoregressive flow {cite('flow')}" * bool(found.get("flow"))
         text += f" Their proposals used a mixture of t distributions{flow}, fitted during warm-up."
-    if found.get("turns"):
+    if found.get("turns") and flow_course:
+        text += (
+            " The moves ran in a fixed cycle, weighted by their squared jump distance in warm-up "
+            f"{cite('jumps')} from the points where the flow was lowest beside the posterior."
+        )
+    elif found.get("turns"):
         text += (
             " The moves ran in a fixed cycle, each in proportion to its squared jump distance per "
             f"cost in warm-up {cite('jumps')}."

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--only",
         action="append",
         metavar="KERNEL",
-        help="simulate (always built), derivatives, gradient, stochastic or gsl; can be repeated",
+        help="simulate (always built), derivatives, gradient, stochastic, gsl or flow; repeatable",
     )
     parser.add_argument(
         "--portable", action="store_true", help="run on any processor of this architecture, slower"
