@@ -140,7 +140,7 @@ def _mcmc(post: PosteriorRecord) -> str:
         replicas
     )
     text = f"{len(post.draws)} Markov chains{apart} moved by {joined(moves or ['MCMC steps'])}."
-    flow_course = "generations" in found  # a run that ended in its warm-up has no acceptance rates
+    flow_course = "generations" in found  # "flow" is also true of the first release's flow
     if flow_course:
         text += (
             " Their proposals used an autoregressive flow with mixtures as its conditionals "

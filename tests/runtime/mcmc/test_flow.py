@@ -188,6 +188,19 @@ def test_a_funnel_has_its_tail_and_its_evidence():
     assert abs(post.log_evidence - exact) < 4 * post.log_evidence_error < 0.1
 
 
+def test_walls_and_failures_leave_the_evidence_right(always_flow):
+    def cut_off(x):
+        return np.where(x[:, 2] > 0, -x[:, 0] - 2 * x[:, 1], np.nan)
+
+    prior = Prior({"a": stats.uniform(0, 3), "b": stats.uniform(-1, 2), "c": stats.norm()})
+    post = uqsa.sample(cut_off, prior, seed=1)
+    assert post.converged and post.statistics["flow"]
+    means = 1 - 3 / np.expm1(3), 0.5 - 1 / np.tanh(2), np.sqrt(2 / np.pi)
+    assert_allclose(post.draws.mean(axis=(0, 1)), means, atol=0.04)
+    exact = np.log(-np.expm1(-3) / 3 * np.sinh(2) / 2 / 2)
+    assert abs(post.log_evidence - exact) < 4 * post.log_evidence_error < 0.1
+
+
 def lose_the_compiler(monkeypatch, tmp_path):
     monkeypatch.setenv("CC", "no-such-compiler")
     monkeypatch.setenv("UQSA_CACHE", str(tmp_path / "empty"))
