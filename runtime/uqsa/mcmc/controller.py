@@ -32,10 +32,16 @@ from uqsa.target.target import Target
 
 # The keys of `statistics["acceptance"]` are part of the stored format.
 _STORED_AS = {"tpcn": "glide", "block tpcn": "nudge", "independence": "leap", "mode jump": "jump"}
+_NO_FLOW = (
+    "This posterior calls for the flow, whose C could not be built, so mixtures did the work. "
+    "A working C compiler, or a folder from this version's uqsa-compile, would make it quicker."
+)
 
 
 @dataclass
 class MixtureCourse(SamplerState):
+    lacks_flow: bool = False  # it would have handed over, but the flow's C could not be had
+
     def advance(self, target: Target) -> Course:
         self.tolerance.restore(target)
         sweep_block(self, target)
@@ -63,7 +69,10 @@ class MixtureCourse(SamplerState):
 
     def account(self) -> Account:
         apart = "The chains sit in different modes. Try method 'auto' or more temperatures."
-        problems, notes = [apart] * (self.separated and self.phase != "finished"), []
+        problems, notes = (
+            [apart] * (self.separated and self.phase != "finished"),
+            [_NO_FLOW] * self.lacks_flow,
+        )
         statistics: dict[str, Any] = {
             "flow": False,
             "warm_up": self.warm_up,
@@ -202,7 +211,10 @@ def _handed_over(state: MixtureCourse, target: Target) -> Course | None:
 
 def _to_flow(state: MixtureCourse, target: Target) -> Course | None:
     """The flow course, begun afresh from `state.origins`; None if there is no C compiler."""
-    if target.size > FLOW.most_parameters or not library.load(target.likelihood.model):
+    if target.size > FLOW.most_parameters or state.lacks_flow:
+        return None
+    if not library.load(target.likelihood.model):
+        state.lacks_flow = True
         return None
     return FlowCourse(state.options, state.seed, state.origins, state.tolerance, state.traces)
 

@@ -142,7 +142,10 @@ class Search:
             plain = not self.founded and search.standings.plain(helped=len(self.given) > 0)
             if not search._left or (plain and search.agreed and not fixed):
                 return search._without(search.active)
-            return replace(search, founded=True)
+            # A poor founder may need a far tighter tolerance than the optimum, and all would pay.
+            ends = replace(search.ends, rtol=None)
+            ends.restore_rtol(target)
+            return replace(search, founded=True, ends=ends)
         if not (self.founded and self._left and (resting := self._resting()).size):
             return self
         search = self._refined(target, resting)

@@ -18,7 +18,7 @@ PER_OPTIMUM = 4  # populations for each optimum at which some have ended, and fo
 PATIENCE = 16, 250  # starts without improvement: one for each pair of parameters, within these
 JOINT = 4  # times that, for all populations at the best value together
 BUDGET = 4000  # starts
-BEFORE_SAMPLING = 1500, 3000  # the same where chains follow, for a dear model and for a cheap one
+BEFORE_SAMPLING = 3000  # the same for a cheap model, where chains follow
 
 # A population
 FOUNDERS = 8  # starts from the prior
@@ -87,7 +87,7 @@ class SearchSettings:
         cheap, root = likelihood.effort < CHEAP, math.sqrt(effort)
         begun = min(max(round(OPEN[cheap] * root), QUORUM), starts or MOST_STARTS)
         abreast = min(math.ceil(ABREAST[cheap] * root), begun)
-        most = BEFORE_SAMPLING[cheap] if sampling else BUDGET
+        most = BEFORE_SAMPLING if sampling and cheap else BUDGET
         budget = starts or max(math.ceil(most * effort), 2 * begun * FOUNDERS)
         return cls(float(effort), starts, budget, patience, begun, abreast, SLOTS[cheap])
 

@@ -193,8 +193,8 @@ class FlowCourse:
     def _judge(self, box: BoxTarget) -> None:
         target, traces, seen = box.free, self.sampled, self.sampled[0].seen
         densities = [_OverFree(replica.learner.flow, box) for replica in self.replicas]
-        laplace, ess = self.origins.laplace, self.options.ess
-        found = self.judgement = judge(traces, densities, laplace, ess, target, self._stream())
+        laplace, ess, rng = self.origins.laplace, self.options.ess, self._stream(REPLICAS)
+        found = self.judgement = judge(traces, densities, laplace, ess, target, rng)
         # A high aim is no sign of slow chains, and an early forecast is not to be trusted.
         allowed = FLOW.allowance * self.warm_up
         slow = seen * found.diagnostics.shortfall(ESS) > allowed and seen > self.warm_up / 2
