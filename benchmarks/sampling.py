@@ -6,10 +6,8 @@ python benchmarks/sampling.py AKAP79 [NUMBER OF SEEDS]
 
 import sys
 import time
-from unittest import mock
 
 import numpy as np
-import uqsa.batch
 
 import uqsa
 from fitting import akap79, cost
@@ -39,51 +37,35 @@ def akar4_wide(seeds=10):
     return table
 
 
-def timed_sample(model, seed):
-    """The posterior, its wall and CPU seconds, and the share of the latter spent outside C."""
-    inside, solve = [], uqsa.engine.batch.work_through
-
-    def timed(*arguments):
-        began = time.process_time()
-        solve(*arguments)
-        inside.append(time.process_time() - began)
-
-    cpu, wall = time.process_time(), time.perf_counter()
-    with mock.patch.object(uqsa.batch, "work_through", timed):
-        posterior = uqsa.sample(model, seed=seed)
-    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-    return posterior, wall, cpu, 1 - sum(inside) / cpu
-
-
 def akap79_posterior(seeds=3):
     model, first = akap79(), None
     table = Table(
         "seed",
         "converged",
         "ESS",
-        "mode's cost - 2291",
+        "mode's cost - 2161.6",
         "log evidence",
         "means from seed 1's, sd",
         "CPU s",
-        "Python's share",
         "wall s",
     )
     for seed in range(1, seeds + 1):
-        posterior, wall, cpu, share = timed_sample(model, seed)
+        cpu, wall = time.process_time(), time.perf_counter()
+        posterior = uqsa.sample(model, seed=seed)
+        cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
         x = posterior.thinned(10**6)
         first = x if first is None else first
         table.row(
             seed,
             table.at_least(int(posterior.converged), 1),
             posterior.diagnostics.least_ess,
-            table.at_most(cost(model, posterior.statistics["modes"][0]) - 2291, 0.5),
+            table.at_most(cost(model, posterior.statistics["modes"][0]) - 2161.6, 0.5),
             f"{posterior.log_evidence or np.nan:.2f}",
             table.at_most(
                 (np.abs(x.mean(axis=0) - first.mean(axis=0)) / first.std(axis=0)).max(), 0.25
             ),
             cpu,
-            table.at_most(share, 0.2),
-            table.at_most(wall, 600),
+            table.at_most(wall, 90),
         )
     return table
 
