@@ -12,6 +12,7 @@ import pytest
 from small_models import describe
 from uqsa.core.cpu import best_target
 from uqsa_compiler import build, toolchain
+from uqsa_compiler.flow import flow_kernel
 from uqsa_compiler.kernels import ode, sensitivities, stochastic
 from uqsa_compiler.kernels.sources import gather_sources
 
@@ -29,6 +30,7 @@ def packages(tmp_path, monkeypatch):
 def test_editing_or_adding_a_file_in_any_folder_changes_the_key(packages):
     readers = packages / "uqsa_compiler" / "formats"  # all that they give is in the description
     sources = [*packages.glob("uqsa_compiler/**/*.py"), *packages.glob("uqsa_templates/*/**/*.*")]
+    sources = [p for p in sources if p.parent != packages / "uqsa_templates" / "flow"]  # see below
     kinds = {(p.parent, p.suffix): p for p in sources if not p.is_relative_to(readers)}
     assert {suffix for _, suffix in kinds} == {".py", ".c", ".h", ".j2"}
     keys = [build._generator.__wrapped__()]
@@ -39,6 +41,17 @@ def test_editing_or_adding_a_file_in_any_folder_changes_the_key(packages):
                 file.write("\n")
             keys.append(build._generator.__wrapped__())
     assert len(set(keys)) == len(keys)
+
+
+def test_editing_the_samplers_c_changes_its_key_and_no_models(packages, monkeypatch):
+    monkeypatch.setattr(toolchain, "cached_kernel", lambda kind, content, *_: repr(content))
+    keys, of_models = [flow_kernel("portable")], build._generator.__wrapped__()
+    for path in (packages / "uqsa_templates" / "flow").glob("*.h"):
+        with path.open("a") as file:
+            file.write("\n")
+        keys.append(flow_kernel("portable"))
+    assert len(set(keys)) == len(keys) > 1
+    assert build._generator.__wrapped__() == of_models
 
 
 def test_a_file_in_a_nested_folder_is_found(packages):
