@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from uqsa.core.abi import CURRENT, Abi, constants
 from uqsa.core.data.experiment import Event, Setting
-from uqsa.core.data.formulas import Call, is_formula, names_used, resolved
+from uqsa.core.data.formulas import Call, LaterValues, is_formula, names_used, resolved
 from uqsa.core.data.points import Points, Series, Trajectory
 from uqsa.core.data.problem import Problem
 from uqsa.core.errors import Place, UqsaError, suggestion
@@ -182,7 +182,7 @@ class Plan:
         )
         self._own, self._buffered = before or {}, 0
         settings += self._actions(start, constants.UQSA_SET, self._own, where, at_start=True)
-        self._own = {**self._own, **values}
+        self._own = LaterValues(self._own, values, self._index, self._problem.values)
         own = self._actions(start, constants.UQSA_SET, values, where, at_start=True)
         actions = [action for event in experiment.events for action in self._event(event, where)]
         # After pre-equilibration, a formula may use what its own run sets.

@@ -109,6 +109,33 @@ def folded(tree: Tree, meaning: Callable[[str], Tree]) -> Tree:
     return Call(tree.operation, arguments)
 
 
+class LaterValues(dict[str, float | str]):
+    """A run's own values after its pre-equilibration, for `resolved`.
+
+    One that was computed before from something that has changed since has two meanings.
+    """
+
+    def __init__(
+        self,
+        before: Mapping[str, float | str],
+        after: Mapping[str, float | str],
+        free: Container[str],
+        values: Mapping[str, float],
+    ) -> None:
+        both = {**before, **after}
+        super().__init__(both)
+        self._meanings = lambda name: [resolved(name, "", x, free, values) for x in (before, both)]
+        self._kept = before.keys() - after.keys()
+
+    def __getitem__(self, name: str) -> float | str:
+        if name in self._kept and (meanings := self._meanings(name))[0] != meanings[1]:
+            raise UqsaError(
+                f"{name!r} is set for the pre-equilibration from a value that changes after it, "
+                "so it is unclear what it means here; write out the formula that you mean"
+            )
+        return super().__getitem__(name)
+
+
 def resolved(
     setting: float | str,
     target: str,
