@@ -122,13 +122,17 @@ class LaterValues(dict[str, float | str]):
         free: Container[str],
         values: Mapping[str, float],
     ) -> None:
-        both = {**before, **after}
-        super().__init__(both)
-        self._meanings = lambda name: [resolved(name, "", x, free, values) for x in (before, both)]
+        self._phases = (before, {**before, **after})
+        super().__init__(self._phases[1])
         self._kept = before.keys() - after.keys()
+        self._free, self._model_values = free, values
+
+    def _is_ambiguous(self, name: str) -> bool:
+        then, now = (resolved(name, "", x, self._free, self._model_values) for x in self._phases)
+        return then != now
 
     def __getitem__(self, name: str) -> float | str:
-        if name in self._kept and (meanings := self._meanings(name))[0] != meanings[1]:
+        if name in self._kept and self._is_ambiguous(name):
             raise UqsaError(
                 f"{name!r} is set for the pre-equilibration from a value that changes after it, "
                 "so it is unclear what it means here; write out the formula that you mean"
