@@ -109,6 +109,9 @@ def _outlook(course: Course, shortfalls: Array, target: Target, pace: Pace) -> l
     text = f"The slowest to mix {'are' if slow[1:] else 'is'} {joined(slow[:_NAMED])}."
     # The draws of warm-up do not count.
     sweeps = course.traces[0].seen * (shortfalls.max() - (course.phase != "warm-up"))
+    made, left = course.sweeps
+    if left is None:  # a warm-up with no end in sight doubles its work
+        sweeps = max(sweeps, made)
     if seconds := pace.seconds_for(sweeps):
         text += f" At this pace the run needs roughly {spoken(seconds)} more."
     return [text]
