@@ -43,8 +43,8 @@ def show(rows, records):
         table.row(
             *(problem, means.shape[1], f"{own['converged'].sum()} of {len(own)}"),
             table.at_most(own["wall"].max(), QUICK),
-            *(round(own["r_hat"].max(), 3), figure(own["ess"].min(), 2)),
-            round(evidence.mean(), 2) if len(evidence) else "",
+            *(f"{own['r_hat'].max():.3f}", figure(own["ess"].min(), 2)),
+            f"{evidence.mean():.2f}" if len(evidence) else "",
             table.at_most(np.ptp(evidence), SAME_EVIDENCE) if len(evidence) > 1 else "",
             table.at_most(apart, SAME_MEANS) if len(own) > 1 else "",
         )
