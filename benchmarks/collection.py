@@ -2,13 +2,14 @@
 
     python benchmarks/collection.py [FOLDER ...] [--seeds 10] [--rows FILE] [--max-time 900]
     python benchmarks/collection.py --peer [FOLDER ...] --max-time 60
-    python benchmarks/collection.py --sample [FOLDER ...] --seeds 2 --rows posteriors.tsv
+    python benchmarks/collection.py --sample [FOLDER ...] --seeds 2 --rows posteriors.tsv [--peer]
 
 Without folders it takes every problem of `petab-problems/best-fit.tsv` in the outside data. The
 nominal values of estimated parameters are blanked first. A problem is solved by a negative
 log-likelihood within 1.92 of the best known. Each run adds a row to FILE, and those that have one
 are not repeated. `--peer` runs pyPESTO with fides on AMICI, on one core, until it has solved
-the problem or has used the time. `--sample` runs `uqsa.sample` in place of the fit.
+the problem or has used the time. `--sample` runs `uqsa.sample` in place of the fit, and with
+`--peer` pocoMC and pyPESTO on uqsa's likelihood.
 """
 
 import argparse
@@ -18,12 +19,15 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 
+import collection_peers
 import collection_posteriors
 import uqsa
 from timing import DATA, Table, figure
@@ -80,11 +84,17 @@ def timed_fit(model, gap_of, seed, until_solved=False, **options):
     }
 
 
-def ours(folder, known, seeds, arguments):
+def compiled(folder):
+    """With its derivatives' kernels, as compiling is not timed."""
     with blinded(folder) as path:
         model = uqsa.compile(path)
-    model.gradient(model.nominal[None], rtol=1e-3, max_steps=1)  # compiling is not timed
+    model.gradient(model.nominal[None], rtol=1e-3, max_steps=1)
     model.derivatives(model.nominal[None], rtol=1e-3, max_steps=1)
+    return model
+
+
+def ours(folder, known, seeds, arguments):
+    model = compiled(folder)
     options = {"max_time": arguments.max_time, "threads": arguments.threads}
     options["until_solved"] = arguments.until_solved
     for seed in seeds:
@@ -92,15 +102,11 @@ def ours(folder, known, seeds, arguments):
         yield seed, row
 
 
-def sampled(folder, known, seeds, arguments):
-    with blinded(folder) as path:
-        model = uqsa.compile(path)
-    model.gradient(model.nominal[None], rtol=1e-3, max_steps=1)  # compiling is not timed
-    model.derivatives(model.nominal[None], rtol=1e-3, max_steps=1)
+def sampled(sampler, folder, known, seeds, arguments):
+    model = compiled(folder)
     model.libraries["flow"]
-    options = {"max_time": arguments.max_time, "threads": arguments.threads}
     for seed in seeds:
-        yield seed, collection_posteriors.timed_sample(model, seed, **options)
+        yield seed, sampler(model, seed, max_time=arguments.max_time, threads=arguments.threads)
 
 
 def peer(folder, known, seeds, arguments):
@@ -156,22 +162,24 @@ def main():
     parser.add_argument("--max-time", type=float, default=900)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--until-solved", action="store_true", help="and so without a verdict")
-    kinds = parser.add_mutually_exclusive_group()
-    kinds.add_argument("--peer", action="store_true")
-    kinds.add_argument("--sample", action="store_true")
+    parser.add_argument("--peer", action="store_true")
+    parser.add_argument("--sample", action="store_true")
     parser.add_argument("--models", type=Path, default=Path("amici_models"), help="of the peer")
     arguments = parser.parse_args()
 
     known = pd.read_csv(arguments.known, sep="\t", index_col="problem")
-    tool, runs = ("pyPESTO", peer) if arguments.peer else ("uqsa", ours)
+    tools = {"pyPESTO": peer} if arguments.peer else {"uqsa": ours}
     columns, shown = COLUMNS.split(), show
     if arguments.sample:
         columns, shown = collection_posteriors.COLUMNS.split(), collection_posteriors.show
-        runs = sampled
+        own = {"uqsa": collection_posteriors.timed_sample}
+        samplers = collection_peers.SAMPLERS if arguments.peer else own
+        tools = {tool: partial(sampled, sampler) for tool, sampler in samplers.items()}
     if not arguments.rows.exists():
         arguments.rows.write_text("\t".join(columns) + "\n")
     done = set(pd.read_csv(arguments.rows, sep="\t").set_index(columns[:3]).index)
-    for folder in arguments.folders or [PROBLEMS / name for name in known.index]:
+    folders = arguments.folders or [PROBLEMS / name for name in known.index]
+    for folder, (tool, runs) in product(folders, tools.items()):
         seeds = [x for x in range(1, arguments.seeds + 1) if (folder.name, tool, x) not in done]
         # A problem without a known value has its negative log-likelihood in place of the gap.
         value = known["negative_log_likelihood"].get(folder.name, 0.0)
