@@ -59,30 +59,36 @@ class Population:
         return Start(self._centre + spread * self._offset())
 
     def offspring(self) -> Start:
-        """A cross between two optima, or one of them with some parameters taken far away."""
-        if not self._values.size:
+        """A cross between two optima, one of them with some parameters taken far away, or a draw."""
+        if not self._values.size or (lot := self._rng.random()) < settings.IMMIGRANTS:
             return self.founder()
-        rng, parent = self._rng, self._parent()
-        jumps, size = rng.random() < settings.JUMPS, len(parent)
-        if rng.random() < settings.CROSSED:
-            some = self._some(len(self._kinetic))
-            shares = rng.uniform(-settings.BEYOND, 1 + settings.BEYOND, size)
-            way = shares * (self._parent() - parent) + settings.NARROWEST * self._offset()
-        else:
-            some = self._some(int((len(self._kinetic) + 1) ** rng.random()))
-            way = rng.uniform(*self._range) - parent
-            if not jumps:  # from nearer, or only from within the prior's bulk, nearly all come back
-                way = np.sign(way) * rng.uniform(*settings.PUSH, size) * np.ptp(self._range, axis=0)
-        goal = np.clip(parent + way, *self._bounds)
-        if jumps:
-            return Start(np.where(some, goal, parent))
+        # A good optimum that was seldom found: from one with a wide basin, starts come back.
+        ranks = np.arange(1, len(self._found) + 1)
+        first = self._chosen(1 / (self._found * ranks**2))
+        if lot < 1 - settings.CROSSED or len(ranks) == 1:
+            return self._mutant(self._optima[first])
+        second = self._chosen((ranks != ranks[first]) / ranks**2)
+        return self._cross(self._optima[first], self._optima[second])
+
+    def _cross(self, first: Array, second: Array) -> Start:
+        """Each parameter from either, or all from one point between them."""
+        rng = self._rng
+        shares = rng.integers(2, size=len(first)) if rng.random() < 1 / 2 else rng.beta(4, 4)
+        return Start(first + shares * (second - first) + settings.NARROWEST * self._offset())
+
+    def _mutant(self, parent: Array) -> Start:
+        rng, some = self._rng, self._some(int((len(self._kinetic) + 1) ** self._rng.random()))
+        drawn = rng.uniform(*self._range)
+        if rng.random() < settings.JUMPS:
+            return Start(np.where(some, drawn, parent))
+        # From nearer, or only from within the prior's bulk, nearly all come back.
+        way = rng.uniform(*settings.PUSH, len(parent)) * np.ptp(self._range, axis=0)
+        goal = np.clip(parent + np.sign(drawn - parent) * way, *self._bounds)
         stiffness = np.exp(rng.uniform(*np.log(settings.STIFFNESS)))
         return Start(parent, goal, some * stiffness / some.sum())
 
-    def _parent(self) -> Array:
-        """A good optimum that was seldom found: from one with a wide basin, starts come back."""
-        weights = 1 / (self._found * np.arange(1, len(self._found) + 1) ** 2)
-        return np.asarray(self._rng.choice(self._optima, p=weights / weights.sum()))
+    def _chosen(self, weights: Array) -> int:
+        return int(self._rng.choice(len(weights), p=weights / weights.sum()))
 
     def _some(self, count: int) -> Mask:
         """So many of the kinetic parameters."""

@@ -111,7 +111,9 @@ class Search:
 
     @property
     def _left(self) -> int:
-        return max(self.settings.budget - int(self.made.sum()), 0)
+        doubt = 0 < self.standings.agreeing < QUORUM
+        most = self.settings.utmost if doubt else self.settings.budget
+        return max(most - int(self.made.sum()), 0)
 
     @property
     def _limits(self) -> Counts:
@@ -203,9 +205,11 @@ class Search:
         """The places in `active` of those that run now: the best that have something to do.
 
         An optimum that takes several improvements in a row is reached sooner by a few populations
-        in turn than by all at once.
+        in turn than by all at once. A leader's further patience comes last, as another may pass it.
         """
-        order = np.lexsort([self.standings.bests[self.active], self._idle])
+        standings = self.standings
+        tired = standings.stalls[self.active] >= self.settings.patience
+        order = np.lexsort([standings.bests[self.active], tired, self._idle])
         return np.sort(order[: self.settings.abreast if self.founded else None])
 
     def _rows(self, places: Counts) -> Counts:

@@ -17,8 +17,8 @@ QUORUM = 3  # populations that must have found the best optimum
 PER_OPTIMUM = 4  # populations for each optimum at which some have ended, and for one unseen
 PATIENCE = 16, 250  # starts without improvement: one for each pair of parameters, within these
 JOINT = 4  # times that, for all populations at the best value together
-BUDGET = 4000  # starts
-BEFORE_SAMPLING = 3000  # the same for a cheap model, where chains follow
+BUDGET = 4000, 8000  # starts, with a quorum and without
+BEFORE_SAMPLING = 3000, 3000  # the same for a cheap model, whose chains can temper instead
 
 # A population
 FOUNDERS = 8  # starts from the prior
@@ -27,11 +27,11 @@ FARTHEST = 1000  # prior scales from its middle, for a draw: penalties beyond wo
 KEPT = 16  # optima
 NICHE = 0.01  # of an optimum's distance from the best in log-density, which it keeps for itself
 APART = 0.5  # prior scales, by which kept optima differ in some parameter
-CROSSED = 1 / 3  # the share of offspring that have two parents
-BEYOND = 0.5  # times the parents' difference in a parameter, by which theirs may lie outside
-JUMPS = 1 / 3  # the share that is put at its goal, and not led there
+CROSSED = 1 / 2  # the share of later starts that have two parents, ...
+IMMIGRANTS = 1 / 8  # ... and that have none
+JUMPS = 1 / 3  # the share of the others that is put at its goal, and not led there
 PUSH = 1 / 3, 2 / 3  # of the prior's range: how far a parameter is led
-CONTINUATION = 4  # iterations
+CONTINUATION = 10  # iterations
 STIFFNESS = 1e4, 1e5  # the range of the penalty's, where the prior's is 1
 
 # A descent
@@ -66,7 +66,8 @@ class SearchSettings:
 
     effort: float
     starts: int | None  # if the user has fixed their number
-    budget: int  # starts, at most
+    budget: int  # starts, at most, ...
+    utmost: int  # ... or while there is no quorum
     patience: int  # starts without improvement, after which a population ends
     open: int  # populations that have begun and not ended
     abreast: int  # of those, how many run at a time
@@ -88,8 +89,8 @@ class SearchSettings:
         begun = min(max(round(OPEN[cheap] * root), QUORUM), starts or MOST_STARTS)
         abreast = min(math.ceil(ABREAST[cheap] * root), begun)
         most = BEFORE_SAMPLING if sampling and cheap else BUDGET
-        budget = starts or max(math.ceil(most * effort), 2 * begun * FOUNDERS)
-        return cls(float(effort), starts, budget, patience, begun, abreast, SLOTS[cheap])
+        budget, utmost = (starts or max(math.ceil(x * effort), 2 * begun * FOUNDERS) for x in most)
+        return cls(float(effort), starts, budget, utmost, patience, begun, abreast, SLOTS[cheap])
 
     @property
     def draws(self) -> int:

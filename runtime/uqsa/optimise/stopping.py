@@ -32,6 +32,10 @@ class Standings:
         """The populations that have reached the best value."""
         return np.asarray(self.bests < self.bests.min(initial=np.inf) + SAME_PEAK)
 
+    @cached_property
+    def stalls(self) -> Counts:
+        return np.array([self._stall(k) for k in range(self.count)])
+
     @property
     def agreeing(self) -> int:
         return int(self.leading.sum())
@@ -46,7 +50,7 @@ class Standings:
 
         The leaders search about one value, so their failures add up; but each must have tried.
         """
-        stalls = np.array([self._stall(k) for k in range(self.count)])
+        stalls = self.stalls
         exhausted = stalls[self.leading].sum() >= self.settings.joint_patience
         tried = stalls >= min(self.settings.patience, PATIENCE[0])
         rests = np.where(self.leading, exhausted & tried, stalls >= self.settings.patience)

@@ -78,7 +78,7 @@ typedef struct {
   double stuck;        /* the log-weight above which a chain's jumps count as gain */
   double *tallies;     /* [3][UQSA_MOVES] proposals, acceptances, gain */
   const uqsa_marginal *marginals; /* [size] */
-  double constant;                /* of the log-prior */
+  double constant, floor;         /* of the log-prior; no proposal below the floor is simulated */
   double *theta;                  /* the proposals that the prior allows, ... */
   int64_t *rows;                  /* ... and whose they are */
 } uqsa_chains;

@@ -18,7 +18,7 @@ int64_t uqsa_prior(uqsa_chains *chains) {
       chains->theta[count * p + i] = prior->logged ? exp(x) : x;
     }
     factors[0] = factors[1] = -INFINITY;
-    if (isfinite(sum)) factors[0] = sum, chains->rows[count++] = c;
+    if (isfinite(sum) && sum > chains->floor) factors[0] = sum, chains->rows[count++] = c;
   }
   return count;
 }

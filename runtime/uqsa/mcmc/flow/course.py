@@ -180,7 +180,8 @@ class FlowCourse:
         def work(i: int, box: BoxTarget) -> tuple[Array, Array]:
             learner = self.replicas[i].learner
             walkers = learner.walkers(self.chains[i].copy(), box, self._stream(i))
-            rows = [walkers.sweep(_cycle(learner), SETTINGS.block) for _ in range(blocks)]
+            moves, floor = _cycle(learner), learner.floor
+            rows = [walkers.sweep(moves, SETTINGS.block, floor=floor) for _ in range(blocks)]
             return np.concatenate(rows), walkers.tallies
 
         # At most the work of a window.

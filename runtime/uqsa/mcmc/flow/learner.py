@@ -15,6 +15,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from uqsa.core.types import Array, Mask
+from uqsa.densities.proposal import prior_floor
 from uqsa.mcmc.flow.density import Flow
 from uqsa.mcmc.flow.target import BoxTarget
 from uqsa.mcmc.flow.walkers import FIRST_SIZES, INDEPENDENCE, MOVES, TUNED, Walkers
@@ -31,6 +32,7 @@ class Learner:
     sizes: Array = field(default_factory=FIRST_SIZES.copy)  # (moves,), of their steps
     tallies: Array = field(default_factory=lambda: np.ones((3, len(MOVES))))  # of the last window
     log_masses: list[float] = field(default_factory=list)  # of what they know, after each window
+    floor: float = -np.inf  # of the log-prior: the flow's far tails can cost the solver dearly
 
     @property
     def log_mass(self) -> float:
@@ -62,7 +64,8 @@ class Learner:
         self.tallies = 0 * self.tallies
         for rate, moves in zip(rates, local.tolist(), strict=True):
             stuck = np.sort(walkers.log_weights)[int(FLOW.stuck * len(self.x))]
-            trace.append(walkers.sweep([*moves, INDEPENDENCE], stuck=stuck))
+            self.floor = prior_floor(walkers.now["log_factors"])
+            trace.append(walkers.sweep([*moves, INDEPENDENCE], stuck=stuck, floor=self.floor))
             self._tune(walkers.tallies)
             new = [_lesson(x) for x in [*[walkers.now] * cover, walkers.proposed]]
             lessons.extend(new)

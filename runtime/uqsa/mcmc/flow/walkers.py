@@ -79,12 +79,17 @@ class Walkers:
     def log_weights(self) -> Array:
         return np.asarray(self.now["log_factors"].sum(axis=1) - np.fmax(self.now["log_q"], -1e30))
 
-    def sweep(self, moves: Sequence[int], times: int = 1, stuck: float = np.inf) -> Array:
-        """Returns the points and their log-factors after each turn, (times, n, p + 2)."""
+    def sweep(
+        self, moves: Sequence[int], times: int = 1, stuck: float = np.inf, floor: float = -np.inf
+    ) -> Array:
+        """Returns the points and their log-factors after each turn, (times, n, p + 2).
+
+        A proposal whose log-prior is below the `floor` is refused without a simulation.
+        """
         if self._target.abandoned.is_set():
             raise TimeLimitError
         n, p = len(self._theta), self._target.size
-        trace, self._chains.stuck = np.empty((times, n, p + 2)), stuck
+        trace, self._chains.stuck, self._chains.floor = np.empty((times, n, p + 2)), stuck, floor
         if self._solver is None:
             for row in trace:
                 for move in moves:
@@ -105,7 +110,7 @@ class Walkers:
         if not c.uqsa_propose(self._chains, move):
             raise MemoryError
         if not target.marginals:
-            found[:, 0], found[:, 1] = target.log_factors(self.proposed["x"])
+            found[:, 0], found[:, 1] = target.log_factors(self.proposed["x"], self._chains.floor)
         elif count := c.uqsa_prior(self._chains):
             found[self._rows[:count], 1] = target.likelihood(self._theta[:count].copy())
         c.uqsa_accept(self._chains, move)
