@@ -23,6 +23,10 @@ class Mixture:
         """One component, with the mean and covariance of the points."""
         return _maximise(x, np.ones((len(x), 1)), len(x))
 
+    @classmethod
+    def standard(cls, size: int) -> "Mixture":
+        return cls(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
+
     @property
     def degrees_of_freedom(self) -> int:
         """Tails heavy enough to reach what the fit missed, at a small cost in any dimension."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqsa.core.types import Array, Mask
+from uqsa.densities.hinges import HingeFlow
 from uqsa.densities.mixture import Mixture, fit_mixture
 
 _TRAINING_DRAWS = 4000
@@ -14,13 +15,20 @@ _TRAINING_DRAWS = 4000
 
 @dataclass
 class ProposalDensity:
+    """A mixture over z, which is u itself or its image under a flow."""
+
     mixture: Mixture
     floor: float = -np.inf  # of the log-prior: far below it, a simulation may take minutes
+    flow: HingeFlow | None = None
 
     @classmethod
     def fit(cls, draws: Array, effective: float) -> ProposalDensity:
         """From draws (chain, draw, p), which are worth `effective` independent ones."""
         return cls(fit_mixture(*_split_by_chain(draws), effective))
+
+    @classmethod
+    def of_flow(cls, flow: HingeFlow) -> ProposalDensity:
+        return cls(Mixture.standard(len(flow.centre)), flow=flow)
 
     def log_weights(self, u: Array, log_factors: Array) -> Array:
         """log π/q at some of the draws (chain, draw, p), given their log-prior and likelihood."""
@@ -32,13 +40,22 @@ class ProposalDensity:
         """Whether states (n, 2) may move: what proposals cannot reach, they must not leave."""
         return log_factors[:, 0] > self.floor
 
+    def forward(self, u: Array) -> tuple[Array, Array | float]:
+        """z, and log |det dz/du|."""
+        return self.flow.forward(u) if self.flow else (u, 0.0)
+
+    def backward(self, z: Array) -> tuple[Array, Array]:
+        """u, and log q there."""
+        u, volume = self.flow.backward(z) if self.flow else (z, 0.0)
+        return u, self.mixture.logpdf(z) + volume
+
     def logpdf(self, u: Array) -> Array:
-        return self.mixture.logpdf(u)
+        z, volume = self.forward(u)
+        return self.mixture.logpdf(z) + volume
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draws of u, and log q at them."""
-        u = self.mixture.sample(n, rng)
-        return u, self.mixture.logpdf(u)
+        return self.backward(self.mixture.sample(n, rng))
 
 
 def prior_floor(log_factors: Array) -> float:

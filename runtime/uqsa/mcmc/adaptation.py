@@ -6,6 +6,7 @@ import numpy as np
 
 from uqsa.core.types import Array, Mask
 from uqsa.densities.proposal import ProposalDensity
+from uqsa.mcmc.bends import bent
 from uqsa.mcmc.chains import Chains, Trace, pooled
 from uqsa.mcmc.course import Phase
 from uqsa.mcmc.cycle import earned_cycle
@@ -20,6 +21,7 @@ class WindowDraws(NamedTuple):
     """Of a window that has ended, without the chains that strayed."""
 
     u: list[Array]  # (chain, draw, p) of each replica
+    log_factors: list[Array]  # (chain, draw, 2)
     effective: Array  # (p,), sample sizes of all together
 
 
@@ -34,10 +36,13 @@ def begin_window(state: SamplerState, target: Target, phase: Phase) -> None:
     with target.likelihood.at_rtol(state.tolerance.rtol):
         chains = [Chains.at(u, target, derivatives=derivatives) for u in starts]
 
-    if sampling:
+    if sampling and state.hinged:  # soon judged, as the flows may have more to learn
+        state.due = max(SETTINGS.least_sweeps, int(state.seen * SETTINGS.growth))
+    elif sampling:
         state.due = max(SETTINGS.least_sweeps, state.expected // 2)
     else:
-        state.due = max(SETTINGS.first_window, int(state.seen * SETTINGS.growth))
+        growth = SETTINGS.hinge_growth if state.hinged else SETTINGS.growth
+        state.due = max(SETTINGS.first_window, int(state.seen * growth))
     state.phase, state.earlier, state.warm_up = phase, last, state.warm_up + state.seen
     count = sum(u.shape[1] for u in starts)
     capacity = int(options.draws_held(count * sampling) / count)
@@ -52,14 +57,15 @@ def begin_window(state: SamplerState, target: Target, phase: Phase) -> None:
 def end_window(state: SamplerState, rng: np.random.Generator) -> WindowDraws:
     """Notes how well the chains have mixed."""
     state.windows += 1
-    u = [x.trace.u[_recall_strays(x, state.origins.laplace, rng)] for x in state.replicas]
+    kept = [(x.trace, _recall_strays(x, state.origins.laplace, rng)) for x in state.replicas]
+    u = [trace.u[chains] for trace, chains in kept]
     series = np.moveaxis(np.concatenate(u), -1, 0)
     effective, chains = effective_size(series), series.shape[1]
     within = effective_size(series - series.mean(axis=-1, keepdims=True))
     few, many = SETTINGS.separation
     state.separated = bool(effective.min() < few * chains and within.min() > many * chains)
     state.expected = int(SETTINGS.chain_ess * chains * state.seen / effective.min())
-    return WindowDraws(u, effective)
+    return WindowDraws(u, [trace.log_factors[chains] for trace, chains in kept], effective)
 
 
 def adapt(state: SamplerState, draws: WindowDraws, target: Target) -> Phase:
@@ -67,8 +73,17 @@ def adapt(state: SamplerState, draws: WindowDraws, target: Target) -> Phase:
     wanted = SETTINGS.warm_up_ess * max(state.options.chains, target.size)
     good = state.independence_acceptance > SETTINGS.good_acceptance
     ready = state.windows + good > SETTINGS.early_windows and draws.effective.min() > wanted
+    ready |= state.hinged and state.phase == "sampling"  # which was broken off only to train
     effective = float(np.median(draws.effective)) / REPLICAS
-    fits = target.likelihood.map(lambda i: ProposalDensity.fit(draws.u[i], effective), REPLICAS)
+
+    def fit(i: int) -> ProposalDensity:
+        if not state.hinged:
+            return ProposalDensity.fit(draws.u[i], effective)
+        rows = np.concatenate(draws.u[i]), np.concatenate(draws.log_factors[i])
+        return bent(state.replicas[i].proposal.flow, *rows, target, state.stream(8, i))
+
+    with target.likelihood.at_rtol(state.tolerance.rtol):
+        fits = target.likelihood.map(fit, REPLICAS)
     for replica, proposal in zip(state.replicas, fits, strict=True):
         if not ready and state.phase == "warm-up":
             for mcmc_kernel in replica.mcmc_kernels.values():

@@ -13,6 +13,7 @@ import numpy as np
 
 from uqsa.densities.proposal import ProposalDensity
 from uqsa.mcmc.adaptation import adapt, begin_window, end_window
+from uqsa.mcmc.bends import suits_hinges
 from uqsa.mcmc.chains import Chains, Trace, pooled
 from uqsa.mcmc.course import Account, Course
 from uqsa.mcmc.cycle import even_cycle
@@ -51,8 +52,7 @@ class MixtureCourse(SamplerState):
             return _handed_over(self, target) or self
         if self.seen < self.due:
             return self
-        rng = np.random.default_rng([self.seed, 3, self.blocks])
-        return (_judged if self.phase == "sampling" else _adapted)(self, target, rng)
+        return (_judged if self.phase == "sampling" else _adapted)(self, target)
 
     @property
     def traces(self) -> list[Trace]:
@@ -74,7 +74,7 @@ class MixtureCourse(SamplerState):
             [_NO_FLOW] * self.lacks_flow,
         )
         statistics: dict[str, Any] = {
-            "flow": False,
+            "flow": self.hinged,
             "warm_up": self.warm_up,
             "acceptance": {_STORED_AS.get(name, name): x for name, x in self.acceptance.items()},
         }
@@ -141,33 +141,33 @@ def _replica(
     )
 
 
-def _adapted(state: MixtureCourse, target: Target, rng: np.random.Generator) -> Course:
+def _adapted(state: MixtureCourse, target: Target) -> Course:
     """At the end of a window, whose draws become warm-up."""
-    draws = end_window(state, rng)
+    draws = end_window(state, state.stream(3))
     stuck = state.separated and state.windows > 2 * SETTINGS.early_windows
     if (stuck or _fits_poorly(state, target)) and (flow := _handed_over(state, target)):
         return flow
     if stuck and state.may_temper:
-        return _tempered(state, target)
+        return _begun_again(state, target, temper=True)
     begin_window(state, target, adapt(state, draws, target))
     return state
 
 
-def _judged(state: MixtureCourse, target: Target, rng: np.random.Generator) -> Course:
+def _judged(state: MixtureCourse, target: Target) -> Course:
     """Finishes, or sets when to ask again, or gives up these draws."""
     seen, laplace, ess = state.seen, state.origins.laplace, state.options.ess
     densities = [replica.proposal for replica in state.replicas]
-    found = state.judgement = judge(state.window, densities, laplace, ess, target, rng)
+    found = state.judgement = judge(state.window, densities, laplace, ess, target, state.stream(3))
     overdue = seen > SETTINGS.overrun * state.expected
     # A high aim is no sign of slow chains.
-    slow = overdue and found.diagnostics.shortfall(ESS) > SETTINGS.overrun
+    slow = (overdue or state.hinged) and found.diagnostics.shortfall(ESS) > SETTINGS.overrun
     doubtful = not state.tempered and (found.problems or _has_heavy_tail(state))
     if (slow or doubtful) and (flow := _handed_over(state, target)):
         return flow
     if found.leaves_out_mass and state.may_temper:
-        return _tempered(state, target)
+        return _begun_again(state, target, temper=True)
     if slow or (overdue and found.disagreements):
-        return _adapted(state, target, rng)
+        return _adapted(state, target)
     # A mode that the search missed gets its weight from round trips alone.
     weighing = laplace.crowded and state.reaches_prior and state.round_trips < ESS
     if found.shortfall > 1 or found.disagreements or weighing:
@@ -176,7 +176,7 @@ def _judged(state: MixtureCourse, target: Target, rng: np.random.Generator) -> C
     elif state.tolerance.suffices(target, pooled(state.window, SETTINGS.checked_draws)):
         state.phase = "finished"
     else:
-        return _adapted(state, target, rng)
+        return _adapted(state, target)
     return state
 
 
@@ -204,14 +204,22 @@ def _has_heavy_tail(state: MixtureCourse) -> bool:
 
 
 def _handed_over(state: MixtureCourse, target: Target) -> Course | None:
-    options = state.options
+    """A course with a flow; or None if this one is to go on, perhaps with hinges from now on."""
+    options, laplace = state.options, state.origins.laplace
     allowed = options.automatic and options.temperatures is None and target.size > 1
-    return _to_flow(state, target) if allowed and not state.origins.laplace.crowded else None
+    if not allowed or state.hinged or laplace.crowded or target.size > FLOW.most_parameters:
+        return None
+    if not (laplace.single and suits_hinges(target)):
+        return _to_flow(state, target)
+    if state.tempered:
+        return replace(_begun_again(state, target, temper=False), hinged=True)
+    state.hinged = True
+    return _adapted(state, target) if state.phase == "sampling" else None
 
 
 def _to_flow(state: MixtureCourse, target: Target) -> Course | None:
     """The flow course, begun afresh from `state.origins`; None if there is no C compiler."""
-    if target.size > FLOW.most_parameters or state.lacks_flow:
+    if state.lacks_flow:
         return None
     if not library.load(target.likelihood.model):
         state.lacks_flow = True
@@ -219,8 +227,8 @@ def _to_flow(state: MixtureCourse, target: Target) -> Course | None:
     return FlowCourse(state.options, state.seed, state.origins, state.tolerance, state.traces)
 
 
-def _tempered(state: MixtureCourse, target: Target) -> MixtureCourse:
-    """A new beginning with a ladder, for which all sweeps so far count as warm-up."""
-    again = start(state.options, state.seed, state.origins, target, temper=True)
+def _begun_again(state: MixtureCourse, target: Target, *, temper: bool) -> MixtureCourse:
+    """All sweeps so far count as warm-up."""
+    again = start(state.options, state.seed, state.origins, target, temper=temper)
     warm_up = state.warm_up + state.seen
     return replace(again, blocks=state.blocks, warm_up=warm_up, earlier=state.window)

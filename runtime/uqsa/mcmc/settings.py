@@ -44,6 +44,12 @@ class Settings:
     tpcn_acceptance: float = 0.3
     jitter: float = 0.5  # the deviation of a step size's logarithm
 
+    # Its flow of hinges, after each window
+    hinge_rounds: tuple[int, int] = (2, 8)  # of proposing and training: more for more draws
+    hinge_draws: int = 60  # of each kind in a round, for each parameter
+    hinge_steps: int = 400  # of Adam, in a round
+    hinge_growth: float = 1.2  # of the windows: more training gains more than a longer one
+
     # When the flow course takes over
     poor_acceptance: float = 0.25  # of independence steps, after the early windows
     hopeless_acceptance: float = 0.01  # the same, before their end

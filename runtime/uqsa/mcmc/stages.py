@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from uqsa.core.errors import TimeLimitError
+from uqsa.densities.hinges import HingeFlow, HingeLayer
 from uqsa.densities.mixture import Mixture
 from uqsa.densities.proposal import ProposalDensity
 from uqsa.mcmc import controller
@@ -59,7 +60,7 @@ class JobState:
     kinds: ClassVar[Sequence[type]] = (
         *STATES,
         *(Optima, Origins, LaplaceMixture, Mixture, SamplerOptions, Tolerance, Judgement, Trace),
-        *(MixtureCourse, Replica, Chains, Ladder, ProposalDensity, Tally),
+        *(MixtureCourse, Replica, Chains, Ladder, ProposalDensity, Tally, HingeFlow, HingeLayer),
         *FLOW_KINDS,
     )
 

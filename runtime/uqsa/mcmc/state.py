@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from uqsa.densities.proposal import ProposalDensity, prior_floor
 from uqsa.mcmc.accuracy import Tolerance
 from uqsa.mcmc.chains import Chains, Trace
@@ -50,6 +52,11 @@ class SamplerState:
     due: int = 0  # sweeps of this window after which it is judged
     expected: int = 0  # sweeps that sampling should take, by the warm-up's autocorrelation
     separated: bool = False  # the chains mix well, but each in a place of its own
+    hinged: bool = False  # the proposal densities are to be flows of hinges
+
+    def stream(self, use: int, *more: int) -> np.random.Generator:
+        """Random numbers that belong to this block and this use."""
+        return np.random.default_rng([self.seed, use, self.blocks, *more])
 
     @property
     def window(self) -> list[Trace]:
@@ -67,7 +74,8 @@ class SamplerState:
     @property
     def may_temper(self) -> bool:
         """Whether beginning again with a ladder is allowed, and has not been tried."""
-        return self.options.automatic and not (self.options.temperatures or self.tempered)
+        settled = self.options.temperatures or self.tempered or self.hinged
+        return self.options.automatic and not settled
 
     @property
     def reaches_prior(self) -> bool:

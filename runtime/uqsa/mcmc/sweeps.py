@@ -30,7 +30,7 @@ def sweep_block(state: SamplerState, target: Target) -> None:
         group = _group(state.replicas[i], np.array_split(np.arange(widths[i]), count)[k])
         laplace = ProposalDensity(state.origins.laplaces[i].mixture)
         context = StepContext(target, group.ladder.betas, group.proposal, laplace)
-        rng = np.random.default_rng([state.seed, 2, state.blocks, number])
+        rng = state.stream(2, number)
         for sweep in range(state.seen, state.seen + SETTINGS.block):
             _sweep(group, sweep, state, context, rng)
         return group

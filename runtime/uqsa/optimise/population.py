@@ -59,7 +59,7 @@ class Population:
         return Start(self._centre + spread * self._offset())
 
     def offspring(self) -> Start:
-        """A cross between two optima, one of them with some parameters taken far away, or a draw."""
+        """A cross of two optima, one with some parameters taken far away, or a fresh draw."""
         if not self._values.size or (lot := self._rng.random()) < settings.IMMIGRANTS:
             return self.founder()
         # A good optimum that was seldom found: from one with a wide basin, starts come back.

@@ -140,7 +140,7 @@ def _mcmc(post: PosteriorRecord) -> str:
         replicas
     )
     text = f"{len(post.draws)} Markov chains{apart} moved by {joined(moves or ['MCMC steps'])}."
-    flow_course = "generations" in found  # "flow" is also true of the first release's flow
+    flow_course = "generations" in found  # "flow" is also true of a flow of hinges
     if flow_course:
         text += (
             " Their proposals used an autoregressive flow with mixtures as its conditionals "

@@ -52,6 +52,17 @@ def walkers_at(x, box, flow, seed=0):
     return Walkers(box, flow, x.copy(), log_factors, FIRST_SIZES.copy(), rng)
 
 
+@pytest.mark.parametrize("in_c", [True, False])
+def test_no_proposal_below_the_floor_is_simulated(in_c):
+    seen, prior, rng = [], Prior(LAWS["free"]), np.random.default_rng(1)
+    box = BoxTarget(Target(Likelihood(lambda theta: seen.append(theta) or flat(theta), prior)))
+    box.marginals = box.marginals if in_c else None
+    walkers = walkers_at(box.draw(200, rng), box, wrong_flow(box, rng))
+    seen.clear()
+    walkers.sweep(range(len(MOVES)), 5, floor=-4)
+    assert -4 < prior.logpdf(np.vstack(seen)).min() < -3.9
+
+
 @pytest.fixture(scope="module", params=LAWS)
 def case(request):
     box = box_of(Prior(LAWS[request.param]))

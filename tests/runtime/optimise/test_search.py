@@ -1,6 +1,7 @@
 """The search: its moves, its stopping rule, its verdict and its checkpoint."""
 
 import itertools
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +15,7 @@ from oscillator import coarse
 from uqsa import Prior, UqsaError
 from uqsa.optimise.descent import Descents, descend
 from uqsa.optimise.economy import Economy, few_steps
+from uqsa.optimise.ends import Ends
 from uqsa.optimise.population import Population
 from uqsa.optimise.search import Search
 from uqsa.optimise.settings import CHEAP, SOLVER_STEPS, SearchSettings
@@ -209,7 +211,7 @@ def test_the_limit_on_steps_leaves_room_for_a_long_oscillation():
 def standings(*ends, patience=3):
     """`ends` has each population's -log p."""
     population = np.repeat(np.arange(len(ends)), list(map(len, ends)))
-    settings = SearchSettings(1.0, None, 4000, patience, 4, 4, 8)
+    settings = SearchSettings(1.0, None, 4000, 8000, patience, 4, 4, 8)
     return Standings(settings, np.concatenate(ends, dtype=float), population, len(ends))
 
 
@@ -237,6 +239,35 @@ def test_a_seldom_found_optimum_has_more_offspring_than_a_better_one_with_a_wide
     starts = [population.offspring() for _ in range(400)]
     led = np.array([start.u[0] for start in starts if np.any(start.stiffness)])
     assert (led == 3).mean() == pytest.approx(10 / 11, abs=0.06)
+
+
+def test_a_cross_has_two_different_parents():
+    target, rng = Objective(Likelihood(bowl, box(30)), use_prior=True), np.random.default_rng(1)
+    u = np.repeat([[-3.0] * 30, [3.0] * 30], [40, 1], axis=0)
+    population = Population(target, rng, target.draw(64, rng), u, np.repeat([0.0, 5.0], [40, 1]))
+    starts = np.array([population.offspring().u for _ in range(2000)])
+    mixed = (np.abs(np.abs(starts) - 3) < 0.6).all(axis=1) & (np.abs(starts.mean(axis=1)) < 2)
+    assert mixed.mean() == pytest.approx(1 / 4, abs=0.03)  # half of all crosses
+
+
+def search_with(*ends):
+    """Of a dear function, with each population's -log p."""
+    target = Objective(Likelihood(bowl, box(2)), use_prior=True)
+    search = Search.empty(target, SearchSettings(1.0, None, 10, 20, 3, 3, 1, 8), np.empty((0, 2)))
+    values, made = np.concatenate(ends, dtype=float), np.array(list(map(len, ends)))
+    found = Ends(np.zeros((len(values), 2)), values, np.ones(len(values), bool))
+    population = np.repeat(np.arange(3), made)
+    return replace(search, ends=found, population=population, made=made, founded=True)
+
+
+def test_a_leader_that_has_stalled_lets_the_next_best_run():
+    assert list(search_with([0, 0, 0], [9], [5])._turn) == [0]
+    assert list(search_with([0, 0, 0, 0], [9], [5])._turn) == [2]
+
+
+def test_the_budget_is_larger_while_there_is_no_quorum():
+    assert search_with([0] * 4, [0] * 4, [0] * 4)._left == 0
+    assert search_with([0] * 4, [0] * 4, [5] * 4)._left == 8
 
 
 def test_the_best_population_of_a_dear_model_runs_while_the_others_wait(monkeypatch):

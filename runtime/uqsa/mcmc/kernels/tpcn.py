@@ -36,7 +36,7 @@ class Tpcn(McmcKernel):
         density, q = context.proposal, context.proposal.mixture
         jitter = np.exp(SETTINGS.jitter * rng.standard_normal((chains.u.shape[1], 1)))
         sizes = self._sizes(jitter, chains.u.shape[2], rng)
-        z = chains.u[0]
+        z, volume = density.forward(chains.u[0])
         whitened = q.whitened(z)
         distances = np.vecdot(whitened, whitened)
         terms, nu = q.log_terms(distances), q.degrees_of_freedom
@@ -45,12 +45,13 @@ class Tpcn(McmcKernel):
         noise = np.sqrt(variance)[:, None] * rng.standard_normal(z.shape)
 
         cold = Chains(chains.u[:1], chains.log_factors[:1])
-        log_weight = cold.log_factors[0].sum(axis=-1) - log_sum(terms)
+        log_weight = cold.log_factors[0].sum(axis=-1) - log_sum(terms) - volume
         moved = np.sqrt(1 - sizes**2) * whitened[pick] + sizes * noise
-        u = q.means[pick[1]] + np.vecdot(q.cholesky[pick[1]], moved[:, None])
+        z = q.means[pick[1]] + np.vecdot(q.cholesky[pick[1]], moved[:, None])
+        u, log_q = density.backward(z)
 
         proposed = Chains.at(u[None], context.target, floor=density.floor)
-        there = proposed.log_factors[0].sum(axis=-1) - q.logpdf(u)
+        there = proposed.log_factors[0].sum(axis=-1) - log_q
         gain = np.where(density.reaches(cold.log_factors[0]), there - log_weight, -np.inf)
         return cold.accept(proposed, gain[None], rng)
 
