@@ -31,7 +31,8 @@ def bent(
         fresh, log_q = density.sample(count, rng)
         log_q = np.append(density.logpdf(u[rows]), log_q)
         log_target = np.append(log_factors[rows].sum(1), np.add(*target.log_factors(fresh, floor)))
-        if (constant := bridged(*np.split(log_target - log_q, 2))) is None:
+        own, other = np.split(log_target - log_q, 2)
+        if (constant := bridged(own, other)) is None:
             break
         log_target -= constant
         log_source = np.logaddexp(log_target, log_q) - np.log(2)
