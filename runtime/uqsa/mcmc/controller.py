@@ -164,6 +164,8 @@ def _judged(state: MixtureCourse, target: Target) -> Course:
     doubtful = not state.tempered and (found.problems or _has_heavy_tail(state))
     if (slow or doubtful) and (flow := _handed_over(state, target)):
         return flow
+    if found.leaves_out_mass and state.hinged and (flow := _to_flow(state, target)):
+        return flow  # whose scouts go after that mass
     if found.leaves_out_mass and state.may_temper:
         return _begun_again(state, target, temper=True)
     if slow or (overdue and found.disagreements):

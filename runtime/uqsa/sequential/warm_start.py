@@ -75,7 +75,7 @@ class WarmStart:
 
     def refit_proposal(self, course: Course, target: Target) -> None:
         """After a window, fits it to these draws too, until the chains' own are worth more."""
-        if not isinstance(course, MixtureCourse) or course.tempered:
+        if not isinstance(course, MixtureCourse) or course.tempered or course.hinged:
             return
         if course.windows == self.window or course.earlier is None:
             return
