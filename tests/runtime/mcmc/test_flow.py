@@ -12,9 +12,12 @@ import uqsa
 from uqsa import Prior
 from uqsa.cli import compile_main
 from uqsa.mcmc import controller
+from uqsa.mcmc.chains import Trace
 from uqsa.mcmc.flow import library
-from uqsa.mcmc.flow.course import FlowCourse, _OverFree
+from uqsa.mcmc.flow.course import FlowCourse, _OverFree, _record
 from uqsa.mcmc.flow.density import Flow
+from uqsa.mcmc.flow.learner import Learner
+from uqsa.mcmc.flow.replica import FlowReplica
 from uqsa.mcmc.flow.target import BoxTarget
 from uqsa.mcmc.flow.walkers import FIRST_SIZES, MOVES, Walkers
 from uqsa.priors.marginals import Marginals
@@ -234,3 +237,20 @@ def test_a_compiled_folder_brings_the_flow(monkeypatch, tmp_path):
     assert library.load(uqsa.load(tmp_path / "flow"))
     box, rng = box_of(Prior(LAWS["free"])), np.random.default_rng(9)
     assert np.isfinite(wrong_flow(box, rng).sample(10, rng)[1]).all()
+
+
+def test_a_new_generation_learns_an_arm_that_only_a_sampling_chain_found():
+    box, rng = box_of(Prior(LAWS["free"])), np.random.default_rng(1)
+    x = box.draw(4000, rng)
+    known, arm = x[x[:, 0] < 1], x[x[:, 0] > 1.5]
+    replica = FlowReplica(128, None, [Learner(Flow.fitted(known, box, 300, rng), known[:128])])
+    replica.learner.log_masses, trace = [0.0], Trace.empty(500, 8, 2)
+    _record(trace, np.column_stack([x, *box.log_factors(x)]).reshape(500, 8, 4), box)
+    course = FlowCourse(None, 1, None, None, [], sampled=[trace])
+
+    def shortfall():
+        return np.median(box.log_density(arm) - replica._merged(box, rng).flow.logpdf(arm))
+
+    assert shortfall() > 3
+    replica.missed = course._missed(replica, box)
+    assert abs(shortfall()) < 0.5

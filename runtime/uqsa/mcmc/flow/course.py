@@ -150,6 +150,7 @@ class FlowCourse:
 
     def _next_generation(self, box: BoxTarget) -> None:
         """A replica gets one point of a region that only the other has, and must grow it itself."""
+        missed = [self._missed(x, box) if self.sampled else None for x in self.replicas]
         self.phase, self.judgement = "warm-up", None
         self.shown, self.sampled = self.traces, []
         self.tolerance.choose(box.free, self._checked(box), sampling=False)
@@ -161,7 +162,15 @@ class FlowCourse:
                 starts = starts.joined(
                     Starts.at(box.to_free(unknown[:1])[0], box.free, urgent=True)
                 )
-            replica.next_generation(starts.joined(Starts.of(self.origins.laplaces[i]).urgent_ones))
+            urgent = Starts.of(self.origins.laplaces[i]).urgent_ones
+            replica.next_generation(starts.joined(urgent), missed[i])
+
+    def _missed(self, replica: FlowReplica, box: BoxTarget) -> Array:
+        """The draws x at which its flow is lowest. Long chains find arms that walkers have not."""
+        rows = np.concatenate(np.hstack([x.rows[: x.count] for x in self.sampled]))
+        u, log_density = rows[:, :-2], rows[:, -2:].sum(axis=1)
+        order = np.argsort(log_density - _OverFree(replica.learner.flow, box).logpdf(u))
+        return box.from_free(u[order[int(FLOW.stuck * len(u)) :]])
 
     # Sampling
 

@@ -33,6 +33,7 @@ class FlowReplica:
     fruitless: int = 0  # the last so many of them
     covered: int | None = None  # windows since the merger
     path: Array | None = None  # (rounds, size, p + 2), the walkers' in the last of those
+    missed: Array | None = None  # (n, p), draws of the last sampling at which the flow was too low
 
     @property
     def learner(self) -> Learner:
@@ -47,9 +48,9 @@ class FlowReplica:
     def ready(self) -> bool:
         return (self.covered or 0) >= self.windows
 
-    def next_generation(self, starts: Starts) -> None:
+    def next_generation(self, starts: Starts, missed: Array | None) -> None:
         self.starts, self.generation = self.starts.joined(starts), self.generation + 1
-        self.scouts, self.fruitless, self.covered = 0, 0, None
+        self.scouts, self.fruitless, self.covered, self.missed = 0, 0, None, missed
 
     def advance(self, target: BoxTarget, rng: np.random.Generator) -> None:
         """By one window."""
@@ -120,4 +121,8 @@ class FlowReplica:
         )
         walkers = np.vstack([region.x for region in self.regions])
         walkers = walkers[resample(np.repeat(shares, self.size), self.size)]
+        if self.missed is not None:
+            some = rng.choice(self.size, int((1 - FLOW.stuck) * self.size), replace=False)
+            walkers[some] = rng.choice(self.missed, len(some))
+            x = np.vstack([x, rng.choice(self.missed, int((1 - FLOW.stuck) * len(x)))])
         return Learner(Flow.fitted(x, target, steps, rng), rng.permutation(walkers))
