@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from uqsa.core.types import Array, Mask
 from uqsa.optimise.descent import Descent, descend
 from uqsa.optimise.economy import few_steps
-from uqsa.optimise.settings import FINE, SAME_LEVEL, SAME_PEAK
+from uqsa.optimise.settings import FINE, KEPT, SAME_LEVEL, SAME_PEAK
 from uqsa.optimise.settling import settle
 from uqsa.target.target import Target
 
@@ -34,6 +34,17 @@ class Ends:
     def at_best(self) -> NDArray[np.intp]:
         """Those that reached the best value, or one that the data cannot tell from it."""
         return np.flatnonzero(self.neg_log_p < self.best + SAME_PEAK)
+
+    def peaks(self, target: Target) -> list[NDArray[np.intp]]:
+        """Those `at_best`, for each of up to `KEPT` separate optima, the best first."""
+        left = self.at_best[np.argsort(self.neg_log_p[self.at_best], kind="stable")]
+        found: list[NDArray[np.intp]] = []
+        levels = self.best, self.neg_log_p[left].max()
+        while left.size and len(found) < KEPT:
+            same = connected(target, self.u[left[0]], self.u[left], *levels) | (left == left[0])
+            found.append(left[same])
+            left = left[~same]
+        return found
 
     def extended(self, more: Descent) -> Ends:
         u, neg_log_p = np.vstack([self.u, more.u]), np.append(self.neg_log_p, more.neg_log_p)

@@ -17,7 +17,7 @@ from uqsa.core.errors import TimeLimitError
 from uqsa.core.types import Array, Mask
 from uqsa.optimise.descent import Descent, Descents
 from uqsa.optimise.economy import Economy, few_steps
-from uqsa.optimise.ends import Ends, connected
+from uqsa.optimise.ends import Ends
 from uqsa.optimise.population import Population
 from uqsa.optimise.rounds import Counts, Ended, Round
 from uqsa.optimise.settings import FINE, FOUNDERS, QUORUM, SAME_PEAK, SearchSettings
@@ -43,6 +43,7 @@ class Search:
     rounds: int = 0
     founded: bool = False  # whether the first populations' founders have all ended
     agreeing: int = 0  # populations that had found the best optimum, when last counted
+    twins: int = 0  # other optima of its height that they had found then
 
     @classmethod
     def empty(cls, target: Target, settings: SearchSettings, given: Array) -> Search:
@@ -162,7 +163,7 @@ class Search:
         agreeing = self.agreeing if self.complete else self.standings.agreeing
         if self.settings.starts is not None or (agreeing < QUORUM and np.isfinite(self.ends.best)):
             return room
-        return min(self.standings.wanted(self.active), room)
+        return min(self.standings.wanted(self.active, self.twins), room)
 
     def _joined_by(self, count: int) -> Search:
         new = Descents.at(np.zeros((count * self.settings.slots, self.running.u.shape[1])))
@@ -191,12 +192,13 @@ class Search:
     def _judged(self, target: Target) -> Search:
         """Counts the populations that agree, once the solver's error cannot mislead."""
         ends = self.ends.settled(target)
-        rows = ends.at_best
+        rows, twins = ends.at_best, 0
         # A model's optima of equal height are mostly symmetric, with the same predictions.
         if rows.size and not target.likelihood.model:
-            best, worst = ends.u[ends.neg_log_p.argmin()], ends.neg_log_p[rows].max()
-            rows = rows[connected(target, best, ends.u[rows], ends.best, worst)]
-        return replace(self, ends=ends, agreeing=len(np.unique(self.population[rows])))
+            rows, *others = ends.peaks(target)
+            twins = len(others)
+        agreeing = len(np.unique(self.population[rows]))
+        return replace(self, ends=ends, agreeing=agreeing, twins=twins)
 
     # A round
 

@@ -56,10 +56,10 @@ class Standings:
         rests = np.where(self.leading, exhausted & tried, stalls >= self.settings.patience)
         return active[rests[active] & (self.bests[active] <= under_way + SAME_PEAK)]
 
-    def wanted(self, active: Counts) -> int:
-        """Further populations, for the number of values at which the others have ended."""
+    def wanted(self, active: Counts, twins: int) -> int:
+        """Further populations, for the values at which others have ended, and the best's twins."""
         bests = np.sort(np.delete(self.bests, active))
-        optima = 1 + int((np.diff(bests[np.isfinite(bests)]) > SAME_PEAK).sum())
+        optima = 1 + twins + int((np.diff(bests[np.isfinite(bests)]) > SAME_PEAK).sum())
         return max(self.settings.populations_for(optima) - self.count, 0)
 
     def _stall(self, k: int) -> int:

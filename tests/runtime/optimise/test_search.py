@@ -226,6 +226,15 @@ def test_a_population_rests_after_its_patience_and_the_leaders_after_their_joint
     assert list(newcomer.resting(active[:2], nothing[:2])) == [0]
 
 
+def test_optima_of_the_best_height_in_other_places_call_for_more_populations():
+    ended, none = standings(*[[0]] * 6, [3], [3]), np.arange(0)
+    assert (ended.wanted(none, twins=0), ended.wanted(none, twins=2)) == (4, 12)
+    target = Objective(Likelihood(lambda x: -((x[:, 0] ** 2 - 4) ** 2), box(2)), use_prior=False)
+    u = np.array([[2.0, 0], [-2, 1], [2, 3], [0, 0]])
+    ends = Ends(u, -target.log_density(u), np.ones(4, bool))
+    assert [list(rows) for rows in ends.peaks(target)] == [[0, 2], [1]]
+
+
 def test_given_starts_do_not_make_a_landscape_look_plain():
     hinted = standings([0] * 16 + [5] * 8, [0] + [5] * 7, [0] * 4 + [5] * 4)
     assert hinted.agreeing == 3
