@@ -1,7 +1,8 @@
 """What the stages of a job ask of a course, which is a way from the search's results to draws.
 
 A course runs `REPLICAS` independent replicas, which split the chains between them. They share
-the modes, the solver's tolerance and the decisions to sample and to finish, and nothing else.
+the modes, the solver's tolerance and the decisions to sample and to finish. Flows that have failed
+also learn where the other's chains went.
 """
 
 from __future__ import annotations

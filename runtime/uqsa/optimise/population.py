@@ -17,6 +17,12 @@ class Start(NamedTuple):
     stiffness: Array | float = 0.0
 
 
+def stall(neg_log_p: Array) -> int:
+    """How many of a population's ends, in the order in which they came, follow its best value."""
+    reached = neg_log_p <= neg_log_p.min(initial=np.inf) + settings.SAME_PEAK
+    return int(reached.size - 1 - reached.argmax()) if reached.size else 0
+
+
 class Population:
     """`draws` (n, p) are from the prior, enough for its starts; `u` are its ends so far."""
 
@@ -30,6 +36,7 @@ class Population:
         self._bounds = target.lower, target.upper
         self._kinetic = settings.kinetic_parameters(target.likelihood)
         self._optima, self._values, self._found = u[:0], neg_log_p[:0], np.empty(0)
+        self._history = neg_log_p[:0]
         self.add(u, neg_log_p)
 
     @property
@@ -38,6 +45,7 @@ class Population:
 
     def add(self, u: Array, neg_log_p: Array) -> None:
         """Keeps optima that differ in level and in place, and counts the others as their copies."""
+        self._history = np.append(self._history, neg_log_p)
         values = np.append(self._values, neg_log_p)
         order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
         u, values = np.vstack([self._optima, u])[order], values[order]
@@ -65,15 +73,18 @@ class Population:
         # A good optimum that was seldom found: from one with a wide basin, starts come back.
         ranks = np.arange(1, len(self._found) + 1)
         first = self._chosen(1 / (self._found * ranks**2))
-        if lot < 1 - settings.CROSSED or len(ranks) == 1:
+        # Optima that have long been crossed in vain only give each other back.
+        crossed = settings.CROSSED / max(stall(self._history) / settings.KEPT, 1)
+        if lot < 1 - crossed or len(ranks) == 1:
             return self._mutant(self._optima[first])
         second = self._chosen((ranks != ranks[first]) / ranks**2)
         return self._cross(self._optima[first], self._optima[second])
 
     def _cross(self, first: Array, second: Array) -> Start:
         """Each parameter from either, or all from one point between them."""
-        rng = self._rng
-        shares = rng.integers(2, size=len(first)) if rng.random() < 1 / 2 else rng.beta(4, 4)
+        rng, shape = self._rng, settings.MIDWAY
+        blended = rng.random() < settings.BLENDED
+        shares = rng.beta(shape, shape) if blended else rng.integers(2, size=len(first))
         return Start(first + shares * (second - first) + settings.NARROWEST * self._offset())
 
     def _mutant(self, parent: Array) -> Start:

@@ -27,11 +27,13 @@ FARTHEST = 1000  # prior scales from its middle, for a draw: penalties beyond wo
 KEPT = 16  # optima
 NICHE = 0.01  # of an optimum's distance from the best in log-density, which it keeps for itself
 APART = 0.5  # prior scales, by which kept optima differ in some parameter
-CROSSED = 1 / 2  # the share of later starts that have two parents, ...
-IMMIGRANTS = 1 / 8  # ... and that have none
+IMMIGRANTS = 1 / 8  # the share of later starts that have no parent, ...
+CROSSED = 1 / 2  # ... and that have two, until `KEPT` starts in a row have not improved
+BLENDED = 1 / 2  # the share of those that lie between their parents, ...
+MIDWAY = 4  # ... at a share of the way that is beta-distributed with both shapes this
 JUMPS = 1 / 3  # the share of the others that is put at its goal, and not led there
 PUSH = 1 / 3, 2 / 3  # of the prior's range: how far a parameter is led
-CONTINUATION = 10  # iterations
+CONTINUATION = 14  # iterations
 STIFFNESS = 1e4, 1e5  # the range of the penalty's, where the prior's is 1
 
 # A descent

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from uqsa.core.types import Array, Mask
+from uqsa.optimise.population import stall
 from uqsa.optimise.rounds import Counts
 from uqsa.optimise.settings import PATIENCE, SAME_PEAK, SearchSettings
 
@@ -34,7 +35,7 @@ class Standings:
 
     @cached_property
     def stalls(self) -> Counts:
-        return np.array([self._stall(k) for k in range(self.count)])
+        return np.array([stall(self.neg_log_p[self.population == k]) for k in range(self.count)])
 
     @property
     def agreeing(self) -> int:
@@ -61,8 +62,3 @@ class Standings:
         bests = np.sort(np.delete(self.bests, active))
         optima = 1 + twins + int((np.diff(bests[np.isfinite(bests)]) > SAME_PEAK).sum())
         return max(self.settings.populations_for(optima) - self.count, 0)
-
-    def _stall(self, k: int) -> int:
-        """The starts that this population has ended since it reached its best value."""
-        reached = self.neg_log_p[self.population == k] <= self.bests[k] + SAME_PEAK
-        return int(reached.size - 1 - reached.argmax()) if reached.size else 0
