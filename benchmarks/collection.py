@@ -7,7 +7,7 @@
 Without folders it takes every problem of `petab-problems/best-fit.tsv` in the outside data. The
 nominal values of estimated parameters are blanked first. A problem is solved by a negative
 log-likelihood within 1.92 of the best known. Each run adds a row to FILE, and those that have one
-are not repeated. `--peer` runs pyPESTO with fides on AMICI, on one core, until it has solved
+are not repeated, so other options need another FILE. `--peer` runs pyPESTO with fides on AMICI, on one core, until it has solved
 the problem or has used the time. `--sample` runs `uqsa.sample` in place of the fit, and with
 `--peer` pocoMC and pyPESTO on uqsa's likelihood.
 """
@@ -26,6 +26,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import yaml
 
 import collection_peers
 import collection_posteriors
@@ -43,13 +44,16 @@ def blinded(folder):
     """The YAML file of a copy in which no estimated parameter has a nominal value."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(folder, Path(scratch, "p"), copy_function=shutil.copyfile))
-        copy.chmod(0o700)
-        for path in copy.glob("*.tsv"):
-            table = pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)
-            if {"estimate", "nominalValue"} <= set(table):
-                table.loc[table["estimate"].str.lower().isin(["1", "true"]), "nominalValue"] = ""
-                table.to_csv(path, sep="\t", index=False)
-        yield next(copy.glob("*.yaml"))
+        for path in [copy, *copy.rglob("*/")]:
+            path.chmod(0o700)
+        listing = next(copy.glob("*.y*ml"))
+        config = yaml.safe_load(listing.read_text())
+        for name in np.ravel(config.get("parameter_files") or config["parameter_file"]):
+            table = pd.read_csv(listing.parent / name, sep="\t", dtype=str, keep_default_na=False)
+            fixed = table["estimate"].str.strip().str.lower().isin(["0", "0.0", "false"])
+            table.loc[~fixed, "nominalValue"] = ""
+            table.to_csv(listing.parent / name, sep="\t", index=False)
+        yield listing
 
 
 def timed_fit(model, gap_of, seed, until_solved=False, **options):
@@ -181,8 +185,9 @@ def main():
     folders = arguments.folders or [PROBLEMS / name for name in known.index]
     for folder, (tool, runs) in product(folders, tools.items()):
         seeds = [x for x in range(1, arguments.seeds + 1) if (folder.name, tool, x) not in done]
-        # A problem without a known value has its negative log-likelihood in place of the gap.
-        value = known["negative_log_likelihood"].get(folder.name, 0.0)
+        value = known["negative_log_likelihood"].get(folder.name)
+        if value is None and not arguments.sample:
+            parser.error(f"{arguments.known} has no best value for {folder.name}; see --known")
         for seed, row in runs(folder, value, seeds, arguments) if seeds else ():
             row = pd.DataFrame([row | {"problem": folder.name, "tool": tool, "seed": seed}])
             row = row.reindex(columns=columns).round(3)
