@@ -24,15 +24,15 @@ def stall(neg_log_p: Array) -> int:
 
 
 class Population:
-    """`draws` (n, p) are from the prior, enough for its starts; `u` are its ends so far."""
+    """`draws` (n, p) are `Target.starts`, enough for its own; `u` are its ends so far."""
 
     def __init__(
         self, target: Target, rng: np.random.Generator, draws: Array, u: Array, neg_log_p: Array
     ) -> None:
-        self._centre, self._scale, self._rng = target.centre, target.prior_scale, rng
-        reach = settings.FARTHEST * self._scale
-        self._draws = np.clip(draws, self._centre - reach, self._centre + reach)
-        self._range = self._draws.min(axis=0), self._draws.max(axis=0)
+        self._scale, self._rng = target.prior_scale, rng
+        reach = target.centre + settings.FARTHEST * np.outer([-1, 1], self._scale)
+        self._draws, self._range = np.clip(draws, *reach), np.clip(target.extent, *reach)
+        self._centre = np.median(self._draws, axis=0)
         self._bounds = target.lower, target.upper
         self._kinetic = settings.kinetic_parameters(target.likelihood)
         self._optima, self._values, self._found = u[:0], neg_log_p[:0], np.empty(0)
@@ -62,8 +62,12 @@ class Population:
         self._optima, self._values, self._found = u[kept], values[kept], np.array(found)
 
     def founder(self) -> Start:
-        """A draw from the prior, mostly drawn in towards the middle, where more processes act."""
-        spread = min(settings.NARROWEST ** self._rng.uniform(-1 / 3, 1), 1)
+        """A draw, mostly drawn in towards the middle, where more processes act.
+
+        Of many parameters, some are always far out. Of few, the draws cover the middle anyway.
+        """
+        narrowest = max(settings.NARROWEST, 1 / len(self._centre))
+        spread = min(narrowest ** self._rng.uniform(-1 / 3, 1), 1)
         return Start(self._centre + spread * self._offset())
 
     def offspring(self) -> Start:

@@ -42,9 +42,9 @@ class Standings:
         return int(self.leading.sum())
 
     def plain(self, helped: bool) -> bool:
-        """Whether half of the draws reached the best value. The first may have been `helped`."""
+        """Whether all the draws reached the best value. The first may have been `helped`."""
         drawn = self.neg_log_p[self.population >= helped]
-        return bool(2 * (drawn < self.bests.min() + SAME_PEAK).sum() >= drawn.size)
+        return bool((drawn < self.bests.min() + SAME_PEAK).all())
 
     def resting(self, active: Counts, under_way: Array) -> Counts:
         """Those of the `active` that have not improved lately, nor will by a descent `under_way`.

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from numbers import Real
 from typing import NamedTuple
 
 from uqsa.core.errors import TimeLimitError, UqsaError
@@ -30,8 +31,8 @@ class Deadline(NamedTuple):
         """No later than the limit in force, so that the parts of a call share its time."""
         if max_time is None or max_time == math.inf:
             return cls(math.inf, 0.0)
-        if not max_time > 0:
-            raise UqsaError(f"max_time must be a positive number of seconds, not {max_time}")
+        if not (isinstance(max_time, Real) and max_time > 0):
+            raise UqsaError(f"max_time must be a positive number of seconds, not {max_time!r}")
         now = time.monotonic()
         at = min(now + max_time, limit())
         return cls(at, max(at - now, 0.0))

@@ -61,7 +61,9 @@ class Checkpoint:
                 identity = self._decode(stored["identity"], arrays)
                 for key, value in self._identity.items():
                     if not _same(identity.get(key), value):
-                        raise self.refusal(f"was made with {key}")
+                        raise self.refusal(
+                            f"was made with {key}{_changes(identity.get(key), value)}"
+                        )
                 return self._decode(stored["state"], arrays)
         except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
             raise self.refusal("cannot be read") from None
@@ -123,3 +125,12 @@ def _same(stored: Any, value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return np.shape(stored) == value.shape and np.allclose(stored, value, rtol=1e-9, atol=0)
     return bool(stored == value)
+
+
+def _changes(stored: Any, value: Any) -> str:
+    """The first setting that differs, as it was."""
+    if isinstance(stored, dict) and isinstance(value, dict):
+        for name in value | stored:
+            if not _same(stored.get(name), value.get(name)):
+                return f" ({name}={stored.get(name)!r})"
+    return ""

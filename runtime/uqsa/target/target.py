@@ -19,12 +19,15 @@ class Target:
         out_of_time: once it says yes, descents stop where they are, also within an iteration.
         lower, upper: (p,), the bounds of u.
         centre, prior_scale: (p,), of the prior in u. The scale is the unit of length for steps.
+        extent: (2, p), where all but the rarest draws from the prior lie.
     """
 
     def __init__(self, likelihood: Likelihood, coordinates: Coordinates | None = None) -> None:
         self.likelihood, self.prior = likelihood, likelihood.prior
         self.coordinates = coordinates or Coordinates(self.prior.bounds)
-        low, high = np.quantile(self.draw(1024, np.random.default_rng(0)), [0.16, 0.84], axis=0)
+        draws = self.draw(1024, np.random.default_rng(0))
+        low, high = np.quantile(draws, [0.16, 0.84], axis=0)
+        self.extent: Array = np.quantile(draws, [0.002, 0.998], axis=0)
         self.centre: Array = (high + low) / 2
         self.prior_scale: Array = (high - low) / 2
         self.out_of_time: Callable[[], bool] = lambda: False

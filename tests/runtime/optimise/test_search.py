@@ -78,6 +78,31 @@ def test_offspring_find_what_draws_from_the_prior_miss():
     assert len(set(best.population[gaps < 1])) == best.agreeing >= 3
 
 
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_a_frequency_near_its_bound_is_found_beside_a_wide_basin(seed):
+    t = np.linspace(0, 10, 41)
+
+    def likelihood(x):
+        return normal(np.sin(10**x * t), np.sin(7 * t), 0.1).sum(axis=1)
+
+    best = uqsa.fit(likelihood, Prior({"log_k": stats.uniform(-3, 4)}), seed=seed)
+    assert 10**best.theta == pytest.approx([7], abs=1e-3)
+
+
+def test_founders_lie_where_starts_are_asked_for_and_offspring_go_beyond():
+    target, rng = Objective(Likelihood(bowl, box(12)), use_prior=True), np.random.default_rng(1)
+    draws = rng.uniform(3, 4, (512, 12))
+    population = Population(target, rng, draws, draws[:1], np.zeros(1))
+    founders = np.array([population.founder().u for _ in range(100)])
+    assert 3 <= founders.min() < founders.max() <= 4
+    assert min(population.offspring().u.min() for _ in range(100)) < -4
+
+
+def test_a_time_limit_must_be_a_number():
+    with pytest.raises(UqsaError, match="max_time must be a positive number of seconds, not '5'"):
+        uqsa.fit(bowl, box(2), max_time="5")
+
+
 def test_the_offspring_of_a_given_optimum_do_not_confirm_it(monkeypatch):
     def needle(x):
         return np.logaddexp(bowl(x), 30 + normal(x, -3, 0.002).sum(axis=1))
@@ -139,7 +164,7 @@ def test_a_fit_goes_on_from_its_checkpoint_to_the_same_result(monkeypatch, tmp_p
     monkeypatch.setattr(Search, "advanced", interrupted)
     with pytest.raises(KeyboardInterrupt):
         uqsa.fit(function, box(3), seed=3, out=out)
-    with pytest.raises(UqsaError, match="other settings"):
+    with pytest.raises(UqsaError, match=r"other settings \(effort=1.0\)"):
         uqsa.fit(function, box(3), effort=2, out=out)
     resumed = uqsa.fit(function, box(3), out=out)
     assert_array_equal(resumed.reached, whole.reached)
@@ -235,10 +260,10 @@ def test_optima_of_the_best_height_in_other_places_call_for_more_populations():
     assert [list(rows) for rows in ends.peaks(target)] == [[0, 2], [1]]
 
 
-def test_given_starts_do_not_make_a_landscape_look_plain():
-    hinted = standings([0] * 16 + [5] * 8, [0] + [5] * 7, [0] * 4 + [5] * 4)
-    assert hinted.agreeing == 3
-    assert hinted.plain(helped=False) and not hinted.plain(helped=True)
+def test_a_landscape_is_plain_if_all_draws_without_help_reach_the_best_value():
+    assert standings([5] + [0] * 8, [0] * 8, [0] * 8).plain(helped=True)
+    assert not standings([5] + [0] * 8, [0] * 8, [0] * 8).plain(helped=False)
+    assert not standings([0] * 9, [5] * 8, [5] * 8).plain(helped=True)
 
 
 def test_a_seldom_found_optimum_has_more_offspring_than_a_better_one_with_a_wide_basin():
@@ -250,13 +275,15 @@ def test_a_seldom_found_optimum_has_more_offspring_than_a_better_one_with_a_wide
     assert (led == 3).mean() == pytest.approx(10 / 11, abs=0.06)
 
 
-def test_a_cross_has_two_different_parents():
+@pytest.mark.parametrize(("stall", "crossed"), [(10, 1 / 2), (64, 1 / 8)])
+def test_a_cross_has_two_different_parents_and_grows_rare_in_a_stall(stall, crossed):
     target, rng = Objective(Likelihood(bowl, box(30)), use_prior=True), np.random.default_rng(1)
-    u = np.repeat([[-3.0] * 30, [3.0] * 30], [40, 1], axis=0)
-    population = Population(target, rng, target.draw(64, rng), u, np.repeat([0.0, 5.0], [40, 1]))
+    u = np.repeat([[-3.0] * 30, [3.0] * 30], [stall, 1], axis=0)
+    values = np.repeat([0.0, 5.0], [stall, 1])
+    population = Population(target, rng, target.draw(512, rng), u, values)
     starts = np.array([population.offspring().u for _ in range(2000)])
     mixed = (np.abs(np.abs(starts) - 3) < 0.6).all(axis=1) & (np.abs(starts.mean(axis=1)) < 2)
-    assert mixed.mean() == pytest.approx(1 / 4, abs=0.03)  # half of all crosses
+    assert mixed.mean() == pytest.approx(crossed / 2, abs=0.03)  # the others are blends
 
 
 def search_with(*ends):
