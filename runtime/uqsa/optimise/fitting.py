@@ -16,6 +16,7 @@ from uqsa.optimise.modes import Modes, distinct_modes
 from uqsa.optimise.optimum import OBJECTIVES, Fit, fit_of
 from uqsa.optimise.search import STATES, Search, searched
 from uqsa.optimise.settings import SearchSettings
+from uqsa.optimise.spreads import spreads_at, unknown_spreads
 from uqsa.parallel import mpi
 from uqsa.priors import Prior
 from uqsa.priors.history import refuse_recount
@@ -86,20 +87,21 @@ def best_fit(
 
     target.out_of_time = deadline.moved(-_FINISHING / 2).passed
     modes = _best_so_far(target, search)
-    values, curvature = np.full(1, np.nan), modes.curvature[0]
+    values, spreads = np.full(1, np.nan), unknown_spreads(target, modes.u[0])
     with deadline.with_grace(), suppress(TimeLimitError):
         values = likelihood(target.to_theta(modes.u))
         if np.isfinite(ends.best) or not cut_short:
             found = distinct_modes(target, ends)
             modes, values = found, likelihood(target.to_theta(found.u))
-            curvature = target.derivatives(modes.u[:1])[1].curvature[0]
+            spreads = unknown_spreads(target, modes.u[0])  # in case time ends now
+            spreads = spreads_at(target, modes.u[0])
     search = search.improved_to(modes.neg_log_p[0])
     problems = [] if search.agreed else [search.disagreement()]
     if cut_short := cut_short or target.out_of_time():
         problems = [f"The time limit of {job.max_time:g} s cut the search short."]
         problems += ["Run it again to go on from the checkpoint."] * job.resumable
     problems += accuracy_problems(modes.accuracy, likelihood.solver)
-    best = fit_of(target, search, modes, values, curvature, objective, job.seed, problems)
+    best = fit_of(target, search, modes, values, spreads, objective, job.seed, problems)
     job.deliver(best, finished=not cut_short)
     return best
 

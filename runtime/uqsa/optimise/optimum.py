@@ -16,7 +16,7 @@ from uqsa.display.result import failure_remarks, with_roles
 from uqsa.display.style import panels
 from uqsa.optimise.modes import Modes
 from uqsa.optimise.search import Search
-from uqsa.optimise.spreads import NARROWED, ON_BOUND, POORLY, spreads_at
+from uqsa.optimise.spreads import NARROWED, ON_BOUND, POORLY, Spreads
 from uqsa.optimise.stored import Estimate
 from uqsa.posterior import methods
 from uqsa.posterior.formulas import Formulas, Given
@@ -171,12 +171,12 @@ def fit_of(
     search: Search,
     modes: Modes,
     log_likelihood: Array,
-    curvature: Array,
+    spreads: Spreads,
     objective: str,
     seed: int,
     problems: list[str],
 ) -> Fit:
-    """The result, from the log-likelihood at each mode and the data's curvature at the best."""
+    """The result, from the log-likelihood at each mode and the spreads at the best."""
     names, likelihood = list(target.prior.names), target.likelihood
     theta = target.to_theta(modes.u)
     log_posterior = log_likelihood + target.prior.objective(theta)
@@ -186,7 +186,6 @@ def fit_of(
         "found": modes.found,
     }
     table = pd.concat([pd.DataFrame(scores), pd.DataFrame(theta, columns=names)], axis=1)
-    spreads = spreads_at(target, modes.u[0], curvature, modes.curvature[0])
     rtol, error = modes.accuracy if likelihood.model else (None, None)
     return Fit(
         theta=theta[0],
@@ -210,7 +209,7 @@ def fit_of(
         evaluations=likelihood.evaluations,
         failures=dict(likelihood.failures),
         problems=problems,
-        notes=tightening_notes(rtol, "rtol" in likelihood.solver),
+        notes=[*tightening_notes(rtol, "rtol" in likelihood.solver), *spreads.notes],
         rtol=rtol,
         solver_error=error,
         observation_parameters=likelihood.observation_parameters,

@@ -8,11 +8,13 @@ import pandas as pd
 from uqsa.core.types import Array, Mask
 from uqsa.priors import Prior
 from uqsa.priors.marginals import Marginals
+from uqsa.target.expansion import Expansion
 from uqsa.target.target import Objective
 
 ON_BOUND, POORLY = "on its bound", "poorly determined"
 NARROWED = 0.5  # of the prior's width: the most that data leave of what they determine
 _LOADED = 0.1  # of a parameter's axis that lies within the poorly determined directions
+_KINKED = 0.2  # of the fall that the curvature promises at one deviation
 _DRAWS = 4096
 _MOST_SWEEPS = 200
 
@@ -25,51 +27,84 @@ class Spreads(NamedTuple):
     prior_widths: Array
     directions: pd.DataFrame
     marks: list[str]
+    notes: list[str]
 
 
-def spreads_at(target: Objective, u: Array, of_data: Array, of_objective: Array) -> Spreads:
-    """From the curvatures (p, p) by u. They are NaN if there was no time for them."""
+def unknown_spreads(target: Objective, u: Array) -> Spreads:
+    """NaN, with the marks that need no simulation."""
+    p, on_bound = target.size, np.logical_or(*_at_bounds(target, u))
+    none = pd.DataFrame(columns=["width", *target.prior.names], dtype=float)
+    unknown = np.full((p, p), np.nan)
+    return Spreads(unknown, unknown, unknown[0], none, _marks(on_bound, np.zeros(p, bool)), [])
+
+
+def spreads_at(target: Objective, u: Array) -> Spreads:
+    """At the optimum u (p,)."""
     p, columns = target.size, ["width", *target.prior.names]
     theta, bounds = target.to_theta(u), target.prior.bounds
-    on_bound = np.asarray(np.isclose(theta[:, None], bounds, rtol=1e-9, atol=0).any(axis=1))
-    if np.isnan(of_data).any():
-        none = pd.DataFrame(columns=columns, dtype=float)
-        unknown, marks = np.full((p, p), np.nan), _marks(on_bound, np.zeros(p, bool))
-        return Spreads(unknown, unknown, unknown[0], none, marks)
+    is_custom, (data, objective) = target.likelihood.kind == "custom", _expansions(target, u)
+    if is_custom and _is_kinked(target, u, objective):
+        note = "The likelihood is not smooth there, so it gives no deviations. Profile or sample."
+        return unknown_spreads(target, u)._replace(notes=[note])
 
     # A positive parameter moves by factors, so it only ever comes near a bound of 0.
     draws = _evenly_drawn(target.prior)
     small = np.quantile(draws, 0.001, axis=0)
     at_zero = target.coordinates.warped & (bounds[:, 0] == 0) & (theta < small)
-    at_zero &= np.diag(of_objective) < 0.01  # it lies within a tenth of a deviation of 0
-    on_bound |= at_zero
-    if at_zero.any() and target.likelihood.kind == "custom":  # whose differences need some room
+    at_zero &= np.diag(objective.curvature) < 0.01  # it lies within a tenth of a deviation of 0
+    at_lower, at_upper = _at_bounds(target, u)
+    outward = 1.0 * at_upper - (at_lower | at_zero)
+    if at_zero.any() and is_custom:  # whose differences need some room
         u = target.coordinates.from_theta(np.where(at_zero, small, theta))
-        of_prior, of_data = (part.curvature[0] for part in target.derivatives(u[None]))
-        of_objective = of_prior + of_data
-    slope = target.coordinates.slopes(u)[0]
+        data, objective = _expansions(target, u)
+    slope, moved = target.coordinates.slopes(u)[0], target.to_theta(u) - theta
 
     @np.errstate(all="ignore")  # the slope may underflow at 0
-    def in_units(curvature: Array, unit: Array) -> Array:
-        scaled = curvature * np.outer(unit / slope, unit / slope)
-        return np.where(np.isfinite(scaled), scaled, 0.0)
+    def in_units(expansion: Expansion, unit: Array) -> Array:
+        """The curvature. A slope of g against a bound holds θ within 1/g of it, which adds g²."""
+        scaled = expansion.curvature * np.outer(unit / slope, unit / slope)
+        scaled = np.where(np.isfinite(scaled), scaled, 0.0)
+        push = outward * (expansion.gradient / slope * unit + scaled @ (moved / unit))
+        return np.asarray(scaled + np.diag(np.where(np.isfinite(push) & (push > 0), push**2, 0)))
 
     most = _widest(draws, theta, bounds)
-    covariance = _capped(in_units(of_objective, most)) * np.outer(most, most)
+    covariance = _capped(in_units(objective, most)) * np.outer(most, most)
     unit = np.where(at_zero, most, target.prior_scale * slope)
-    sizes, axes = np.linalg.eigh(in_units(of_data, unit))
+    sizes, axes = np.linalg.eigh(in_units(data, unit))
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(p)])
     widths = 1 / np.sqrt(1 + np.maximum(sizes, 0))
     left, poor = np.sqrt(axes**2 @ widths**2), widths > NARROWED
     # What only the bounds of others hold in place is not the data's doing either.
-    uncapped = _root_of_inverse(in_units(of_objective, unit))
+    uncapped = _root_of_inverse(in_units(objective, unit))
     involved = np.maximum(left, np.linalg.norm(uncapped, axis=1)) > NARROWED
     involved |= axes**2 @ poor > _LOADED
-    # On a bound, the slope narrows more than the curvature shows.
     is_capped = np.diag(covariance) > 0.999 * most**2
-    marks = _marks(on_bound, is_capped | (involved & ~on_bound))
+    # A bound cuts off half or more of what the curvature shows.
+    marks = _marks(outward != 0, is_capped | (involved & (outward == 0)))
     directions = pd.DataFrame(np.column_stack([widths, axes.T]), columns=columns)
-    return Spreads(covariance, uncapped * unit[:, None], unit, directions[poor], marks)
+    return Spreads(covariance, uncapped * unit[:, None], unit, directions[poor], marks, [])
+
+
+def _expansions(target: Objective, u: Array) -> tuple[Expansion, Expansion]:
+    """Of the data and of the objective, at one point."""
+    prior, data = (Expansion._make(x[0] for x in part) for part in target.derivatives(u[None]))
+    return data, Expansion._make(map(np.add, prior, data))
+
+
+def _at_bounds(target: Objective, u: Array) -> Mask:
+    """(2, p): at the lower, and at the upper."""
+    return np.isclose(target.to_theta(u), target.prior.bounds.T, rtol=1e-9, atol=0)
+
+
+def _is_kinked(target: Objective, u: Array, objective: Expansion) -> bool:
+    """Differences across a kink, as of absolute residuals, give a curvature of any size."""
+    deviations = 1 / np.sqrt(np.maximum(np.diag(objective.curvature), 1e-300))
+    room = np.minimum(target.prior_scale, np.minimum(u - target.lower, target.upper - u))
+    moves = np.diag(deviations)[deviations < room]
+    if not len(moves):
+        return False
+    falls = objective.value - target.log_density(np.vstack([u + moves, u - moves]))
+    return bool((falls.reshape(2, -1).sum(axis=0) < _KINKED).any())
 
 
 def _marks(on_bound: Mask, poorly: Mask) -> list[str]:

@@ -8,26 +8,27 @@ from uqsa.core.types import Array
 from uqsa.target.expansion import Expansion
 
 
-def stencil(x: Array, bounds: Array, prior_scale: Array) -> tuple[Array, Array]:
-    """The centre and half-widths of a box about x that lies within the bounds."""
-    lower, upper = bounds.T
-    size = np.where((lower >= 0) & (x > 0), np.minimum(x, prior_scale), prior_scale)
-    step = 1e-4 * size
-    return np.clip(x, lower + 1.01 * step, upper - 1.01 * step), step
-
-
 def central_differences(
-    function: Callable[[Array], Array], x: Array, centre: Array, step: Array
+    function: Callable[[Array], Array], x: Array, bounds: Array, prior_scale: Array
 ) -> Expansion:
-    """At x (n, p), from the values on a `stencil`. Negative curvature is mirrored."""
-    n, p = x.shape
+    """At x (n, p), from a stencil within the bounds. Negative curvature is mirrored."""
+    (n, p), (lower, upper) = x.shape, bounds.T
+    step = 1e-4 * np.where((lower >= 0) & (x > 0), np.minimum(x, prior_scale), prior_scale)
     i, j = np.triu_indices(p, 1)
-    moves = np.vstack([np.eye(p), np.eye(p)[i] + np.eye(p)[j]]) * step[:, None]
-    points = np.hstack(
-        [x[:, None], centre[:, None], centre[:, None] + moves, centre[:, None] - moves]
-    )
+    moves = np.vstack([np.eye(p), np.eye(p)[i] + np.eye(p)[j]])
+    offsets = np.vstack([np.zeros(p), moves, -moves]) * step[:, None]
+    inner = lower + 1.01 * step, upper - 1.01 * step
+    centre = np.clip(x, *inner)
+    points = np.hstack([x[:, None], centre[:, None] + offsets])
     values = function(points.reshape(-1, p)).reshape(n, -1)
-    # At the edge of where the function exists, its value holds but nothing is known of slopes.
+    # Where the function ends within the stencil, that steps back from the edge.
+    exists = np.isfinite(values)
+    if (edge := exists[:, 0] & ~exists.all(axis=1)).any():
+        away = np.sign((exists[:, 1:, None] * np.sign(offsets)).sum(axis=1))
+        centre = np.clip(centre + 3 * away * step, *inner)
+        points = (centre[:, None] + offsets)[edge]
+        values[edge, 1:] = function(points.reshape(-1, p)).reshape(len(points), -1)
+    # If that fails too, the value holds but nothing is known of slopes.
     rises = np.where(
         np.isfinite(values).all(axis=1, keepdims=True), values[:, 2:] - values[:, 1:2], 0
     )

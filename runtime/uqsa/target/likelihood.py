@@ -22,7 +22,7 @@ from uqsa.model.simulation import Simulation
 from uqsa.parallel.deadline import check_time
 from uqsa.parallel.sharing import Kept, grouped, keeping, map_counted, shares_rows
 from uqsa.priors import Prior
-from uqsa.target.differences import central_differences, stencil
+from uqsa.target.differences import central_differences
 from uqsa.target.expansion import Expansion
 from uqsa.target.linearisation import LinearisedResiduals
 from uqsa.target.own_likelihood import own_parameters, prior_without_noise, takes_theta
@@ -128,7 +128,7 @@ class Likelihood:
         return map_counted(self, work, range(count))
 
     def _differences(self, function: Callable[[Array], Array], x: Array) -> Expansion:
-        return central_differences(function, x, *stencil(x, self.prior.bounds, self._prior_scale))
+        return central_differences(function, x, self.prior.bounds, self._prior_scale)
 
     def _apply(self, function: Callable[..., Any], batch: Array, *more: Array) -> Array:
         values = np.array(function(batch, *more), dtype=float)

@@ -1,5 +1,6 @@
 """The deviations and marks of a fit, against closed forms."""
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -71,3 +72,29 @@ def test_formulas_get_the_deviation_of_their_tangent():
     assert_allclose(table["value"][:2], [1, 0.25], atol=1e-3)
     assert_allclose(table["sd"][["a - c", "square"]], [0.1, 0.02], rtol=2e-3)
     assert list(table["note"]) == ["", "", "poorly determined"]
+
+
+@pytest.mark.parametrize(("low", "sign"), [(1, -1), (1, 1), (0, -1), (-3, 1)])
+def test_a_slope_against_a_bound_gives_the_deviation_of_its_exponential(low, sign):
+    prior = Prior({"a": stats.uniform(low, 1), "b": stats.uniform(-5, 10)})
+    best = uqsa.fit(lambda x: sign * 1000 * x[:, 0] + normal(x[:, 1], 1, 0.1), prior, seed=1)
+    assert best.marks == ["on its bound", ""] and best.poorly_determined.empty
+    assert_allclose(best.deviations, [0.001, 0.1], rtol=1e-2)
+
+
+def test_an_optimum_where_the_function_ends_keeps_its_curvature():
+    def likelihood(x):
+        return np.where(x[:, 1] < 0.5 + 1e-6, normal(x, [1, 0.5, 2], 0.02).sum(axis=1), np.nan)
+
+    best = uqsa.fit(likelihood, BOX, seed=1)
+    assert best.marks == ["", "", ""]
+    assert_allclose(best.deviations, 0.02, rtol=1e-3)
+
+
+def test_a_kink_gives_no_deviation_and_heavy_tails_do():
+    prior = Prior({"a": stats.uniform(-5, 10)})
+    kinked = uqsa.fit(lambda x: -np.abs(x[:, 0] - 1) / 0.5, prior, seed=1)
+    assert kinked.theta == pytest.approx([1], abs=1e-3) and kinked.converged
+    assert np.isnan(kinked.deviations).all() and "not smooth" in str(kinked)
+    heavy = uqsa.fit(lambda x: stats.cauchy.logpdf(x[:, 0], 1, 0.1), prior, seed=1)
+    assert heavy.deviations == pytest.approx([0.1 / 2**0.5], rel=1e-3)
