@@ -5,11 +5,11 @@
     python benchmarks/collection.py --sample [FOLDER ...] --seeds 2 --rows posteriors.tsv [--peer]
 
 Without folders it takes every problem of `petab-problems/best-fit.tsv` in the outside data. The
-nominal values of estimated parameters are blanked first. A problem is solved by a negative
-log-likelihood within 1.92 of the best known. Each run adds a row to FILE, and those that have one
-are not repeated, so other options need another FILE. `--peer` runs pyPESTO with fides on AMICI, on one core, until it has solved
-the problem or has used the time. `--sample` runs `uqsa.sample` in place of the fit, and with
-`--peer` pocoMC and pyPESTO on uqsa's likelihood.
+nominal values of estimated parameters are blanked first. A problem is solved by a negative log-
+likelihood within 1.92 of the best known. Each run adds a row to FILE, and those that have one are
+not repeated, so other options need another FILE. `--peer` runs pyPESTO with fides on AMICI, on one
+core, until it has solved the problem or has used the time. `--sample` runs `uqsa.sample` in place
+of the fit, and with `--peer` pocoMC and pyPESTO on uqsa's likelihood.
 """
 
 import argparse
