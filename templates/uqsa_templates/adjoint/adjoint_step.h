@@ -13,6 +13,8 @@
 #include "rosenbrock.h"
 #include "stage_weights.h"
 
+#define MOST_DEFECT 0.1 /* of the first stage's equation, relative to its terms */
+
 #define U(j, i) w[AU + (j) * N_STATES + (i)]
 #define SEED_OF(i, j) (SEEDS + (i) * (1 + STAGES) + (j))
 #define OF_ARGUMENT(j, i) w[ARGUMENT + (j) * N_STATES + (i)] /* the argument of stage j, and then v_j */
@@ -56,6 +58,21 @@ INLINE void gather(V *restrict w, int i, const int s, const int is_free, V weigh
   if (s < FIRST_CORRECTION) w[X + i] = s ? OF_ARGUMENT(s, i) : w[REPEATED + i];
 }
 
+/* The lanes in which rounding has spoilt the first stage, whose right side is in CARRY and whose v in B.
+ * A rate that is some 1e15 times as fast as the step leaves the states right, but v is then a difference
+ * without digits, and its errors can grow from step to step. */
+INLINE Mask lost_to_rounding(V *restrict w) {
+  V size = splat(0), defect = splat(0);
+  EACH_STATE(i) size = larger(absolute(w[CARRY + i]), size), w[CARRY + i] += w[B + i];
+  unconserved_carry(w);
+  EACH_FREE(i) {
+    const V shifted = IS_DIFFERENTIAL(i) ? w[SHIFT] * U(0, i) : splat(0);
+    size = larger(absolute(shifted), size);
+    defect = larger(absolute(w[D + i] - shifted), defect);
+  }
+  return defect > MOST_DEFECT * size;
+}
+
 /* Points have added to SEED for the `n_seeded` states in `seeded`, and this clears it. */
 static void step_back(V *restrict w, V h, V cut, const int32_t *seeded, int n_seeded, int whole) {
   const V t = w[TIME], over_h = 1 / h;
@@ -70,13 +87,15 @@ static void step_back(V *restrict w, V h, V cut, const int32_t *seeded, int n_se
     switch (s) { GATHER(0) EACH_INNER_STAGE(GATHER) GATHER(STAGES - 1) }
     for (int k = 0; k < n_seeded; k++) w[B + seeded[k]] += w[SEED_OF(seeded[k], 1 + s)];
     if (!FIXED_LAWS) EACH_DEPENDENT(i) U(s, i) = w[B + i];
+    if (!s) EACH_STATE(i) w[CARRY + i] = w[B + i];
     solve_transposed(w);
     w[TIME] = t + NODES[s] * h;
     pull_rates(w);
   }
   EACH_FREE(i) U(0, i) = w[D + i];
+  const V poison = pick(lost_to_rounding(w), splat(NAN), splat(0));
   EACH_STATE(i) {
-    V sum = w[B + i];
+    V sum = w[B + i] + poison;
     _Pragma("GCC unroll 16") for (int j = 1; j < FIRST_CORRECTION; j++) sum += OF_ARGUMENT(j, i);
     w[AX + i] += sum;
   }

@@ -51,6 +51,17 @@ def test_a_term_that_only_the_derivative_has(unit, base):
     assert found == pytest.approx(np.sin(225) / 18, rel=1e-3)
 
 
+def test_a_rate_far_faster_than_the_steps_spoils_no_gradient(data):
+    model = uqsa.compile(data / "tables" / "AKAP79")
+    theta = [1.4, 4.6, 3.7, 4.6, 0.6, -3.9, 0.6, -1.2, 0.6, -5.5, 2.9, -1, 12, 1, 0.6, -1.4, -0.4]
+    theta += [-1.9, -2.8, -1.5, -1.8, -1, -0.9, 0.9, 0.9, 0.6, 1.1]
+    model, batch = model.select(model.experiments[:1]), np.tile(theta, (12, 1))
+    batch[:, model.parameters.index("k8_5")] = np.linspace(12, 17.5, 12)
+    limit = model.derivatives(theta).gradient  # the reaction is instantaneous throughout
+    misses = np.linalg.norm(model.gradient(batch)[1] - limit, axis=1)
+    assert misses.max() < 1e-3 * np.linalg.norm(limit)
+
+
 def test_a_long_run_goes_back_by_checkpoints():
     # Of some 400,000 steps, the first 170,000 fill what is stored whole.
     model, times = spring().with_parameters(["w", "start"]), np.linspace(100, 2e4, 300)

@@ -111,10 +111,12 @@ def _step_tasks(system: System, method: RosenbrockMethod, sources: _Sources) -> 
     own = sources.of(seeds := _matrix_seeds(system, method))
     matrix = _changed(graph, _pulled(graph, seeds, own, own))
     free = block("D", _unconserved(system, "AX"), n_dependent)
+    carried = block("D", _unconserved(system, "CARRY"), n_dependent)
     return {
         "pull_rates": Task("The adjoints of what a stage's rates read", rates, hot=True),
         "pull_matrix": Task("Those of what the step's matrix reads", matrix, hot=True),
         "unconserved": Task("The adjoints, less what is conserved", free, hot=True),
+        "unconserved_carry": Task("The same of what is in CARRY", carried, hot=True),
     }
 
 
