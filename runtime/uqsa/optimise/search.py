@@ -141,10 +141,11 @@ class Search:
         """Ends the populations that rest, and begins as many as the stopping rule asks for."""
         search, fixed = self, self.settings.starts is not None
         if self._idle.all():
-            search = self._refined(target, self.active)._judged(target)
-            plain = not self.founded and search.standings.plain(helped=len(self.given) > 0)
-            if not search._left or (plain and search.agreed and not fixed):
-                return search._without(search.active)
+            plain = not (self.founded or fixed) and self.standings.plain(len(self.given) > 0)
+            if plain or not self._left:  # full accuracy is dear, so only if this may be the end
+                search = self._refined(target, self.active)._judged(target)
+                if not search._left or (plain and search.agreed):
+                    return search._without(search.active)
             # A poor founder may need a far tighter tolerance than the optimum, and all would pay.
             ends = replace(search.ends, rtol=None)
             ends.restore_rtol(target)
