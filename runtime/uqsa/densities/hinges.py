@@ -19,7 +19,7 @@ _LAYERS = 3
 _HINGES = 4  # per coordinate
 _GAIN = 0.3  # slows the learning of the hinges' many weights
 _MOST_SKEW = 0.95
-_BATCH, _RATE = 256, 0.008
+_BATCH, _RATE = 128, 0.003
 
 # From the gradients by a layer's z and log-volume, those by its weights and by its x.
 _Pullback = Callable[[Array, Array], tuple[list[Array], Array]]

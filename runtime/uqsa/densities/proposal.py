@@ -20,6 +20,7 @@ class ProposalDensity:
     mixture: Mixture
     floor: float = -np.inf  # of the log-prior: far below it, a simulation may take minutes
     flow: HingeFlow | None = None
+    usual_weight: float = np.inf  # the median of log π/q among the draws that it was fitted to
 
     @classmethod
     def fit(cls, draws: Array, effective: float) -> ProposalDensity:

@@ -25,7 +25,8 @@ def bent(
     """Goes on from `flow`, or makes a new one, for draws (n, p) with their log-factors (n, 2)."""
     count, floor = SETTINGS.hinge_draws * target.size, prior_floor(log_factors)
     density = ProposalDensity.of_flow(flow or HingeFlow.about(u, target.prior_scale, rng))
-    for _ in range(np.clip(len(u) // count, *SETTINGS.hinge_rounds)):
+    lessons = []
+    for _ in range(SETTINGS.hinge_rounds):
         assert density.flow
         rows = rng.integers(len(u), size=count)
         fresh, log_q = density.sample(count, rng)
@@ -36,6 +37,8 @@ def bent(
             break
         log_target -= constant
         log_source = np.logaddexp(log_target, log_q) - np.log(2)
-        lesson = np.vstack([u[rows], fresh]), log_target, log_source, SETTINGS.hinge_steps
-        density = ProposalDensity.of_flow(density.flow.trained(*lesson, rng))
+        lessons.append((np.vstack([u[rows], fresh]), log_target, log_source))
+        points, log_target, log_source = map(np.concatenate, zip(*lessons, strict=True))
+        flow = density.flow.trained(points, log_target, log_source, SETTINGS.hinge_steps, rng)
+        density = ProposalDensity.of_flow(flow)
     return density

@@ -43,11 +43,13 @@ class Settings:
     smmala_acceptance: float = 0.45
     tpcn_acceptance: float = 0.3
     jitter: float = 0.5  # the deviation of a step size's logarithm
+    short_share: tuple[float, float] = (0.05, 0.9)  # of tpCN steps: as a rule, and at a far weight
+    short_size: tuple[float, float] = (0.05, 0.5)  # their range, where 1 is a fresh draw
 
     # Its flow of hinges, after each window
-    hinge_rounds: tuple[int, int] = (2, 8)  # of proposing and training: more for more draws
+    hinge_rounds: int = 8  # of proposing and training
     hinge_draws: int = 60  # of each kind in a round, for each parameter
-    hinge_steps: int = 400  # of Adam, in a round
+    hinge_steps: int = 600  # of Adam, in a round
     hinge_growth: float = 1.2  # of the windows: more training gains more than a longer one
 
     # When the flow course takes over

@@ -31,7 +31,8 @@ class Replica:
 
     def adopt(self, proposal: ProposalDensity, draws: Trace) -> None:
         """Takes a new proposal density between two windows, with the `draws` of the first."""
-        self.proposal = replace(proposal, floor=prior_floor(draws.log_factors))
+        usual = float(np.median(proposal.log_weights(draws.u, draws.log_factors)))
+        self.proposal = replace(proposal, floor=prior_floor(draws.log_factors), usual_weight=usual)
 
 
 @dataclass

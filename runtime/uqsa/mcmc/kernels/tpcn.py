@@ -21,7 +21,8 @@ from uqsa.mcmc.settings import SETTINGS
 class Tpcn(McmcKernel):
     """A step in all coordinates, within one component of q's mixture.
 
-    The component, and the variance that makes it normal, are first drawn given the state.
+    The component, and the variance that makes it normal, are first drawn given the state. Where q
+    is much too low, all steps of the usual size fail, so there most are short ones.
     """
 
     log_step: Array  # (1,), at most 0
@@ -46,13 +47,20 @@ class Tpcn(McmcKernel):
 
         cold = Chains(chains.u[:1], chains.log_factors[:1])
         log_weight = cold.log_factors[0].sum(axis=-1) - log_sum(terms) - volume
+        share = _short_share(log_weight - density.usual_weight)
+        short = rng.random(len(z)) < share
+        sizes = np.where(
+            short[:, None], np.exp(rng.uniform(*np.log(SETTINGS.short_size), (len(z), 1))), sizes
+        )
         moved = np.sqrt(1 - sizes**2) * whitened[pick] + sizes * noise
         z = q.means[pick[1]] + np.vecdot(q.cholesky[pick[1]], moved[:, None])
         u, log_q = density.backward(z)
 
         proposed = Chains.at(u[None], context.target, floor=density.floor)
         there = proposed.log_factors[0].sum(axis=-1) - log_q
-        gain = np.where(density.reaches(cold.log_factors[0]), there - log_weight, -np.inf)
+        back = _short_share(there - density.usual_weight)
+        gain = there - log_weight + np.log(np.where(short, back / share, (1 - back) / (1 - share)))
+        gain = np.where(density.reaches(cold.log_factors[0]), gain, -np.inf)
         return cold.accept(proposed, gain[None], rng)
 
     def tune(self, accepted: Mask, tries: float) -> None:
@@ -78,3 +86,9 @@ class BlockTpcn(Tpcn):
         lots, share = rng.random((len(jitter), size)), np.exp(2 * self.log_step[0])
         block = lots <= np.maximum(share, lots.min(axis=1, keepdims=True))
         return np.asarray(block * np.minimum(1.4 * jitter * min(1, np.sqrt(share * size)), 1))
+
+
+def _short_share(excess: Array) -> Array:
+    """For states whose log π/q is so far above the usual."""
+    least, most = SETTINGS.short_share
+    return np.asarray(least + (most - least) * (1 + np.tanh(excess - SETTINGS.far_weight)) / 2)
