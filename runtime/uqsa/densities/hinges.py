@@ -85,21 +85,6 @@ class HingeLayer:
             ]
             return by_arrays, by_levels @ self.slopes.T + by_shift @ self.lines.T - by_shift
 
-        def carry(score: Array) -> Array:
-            """Solves `pullback(by_z, 1) = score` for `by_z`, from the last coordinate back."""
-            bend, n = (squashed**2 - 1).T.copy(), len(x)
-            tilt, open_ = (r / shrink).T * bend, (_GAIN * (1 - np.exp(-hinges))).T.copy()
-            # By the shifts, by the log-scales and by the hinges' levels.
-            by, given = np.zeros(((2 + _HINGES) * p, n), x.dtype), score.T.copy()
-            inputs = np.hstack([self.lines, 0 * self.lines, self.slopes])
-            for i in reversed(range(p)):
-                own = slice(_HINGES * i, _HINGES * (i + 1))
-                np.multiply(self.weights[own] @ by[: 2 * p], open_[own], out=by[2 * p :][own])
-                np.subtract(inputs[i] @ by, given[i], out=by[i])
-                np.subtract(bend[i], by[i] * tilt[i], out=by[p + i])
-            return np.asarray((-by[:p].T / shrink - skew / (rise * root**3)) / (size * rise))
-
-        pullback.carry = carry
         return skewed + self.shape[2], np.log(size * rise * shrink).sum(axis=1), pullback
 
     def backward(self, z: Array) -> tuple[Array, Array]:

@@ -49,9 +49,8 @@ class Tpcn(McmcKernel):
         log_weight = cold.log_factors[0].sum(axis=-1) - log_sum(terms) - volume
         share = _short_share(log_weight - density.usual_weight)
         short = rng.random(len(z)) < share
-        sizes = np.where(
-            short[:, None], np.exp(rng.uniform(*np.log(SETTINGS.short_size), (len(z), 1))), sizes
-        )
+        least, most = SETTINGS.short_size
+        sizes = np.where(short[:, None], least * (most / least) ** rng.random((len(z), 1)), sizes)
         moved = np.sqrt(1 - sizes**2) * whitened[pick] + sizes * noise
         z = q.means[pick[1]] + np.vecdot(q.cholesky[pick[1]], moved[:, None])
         u, log_q = density.backward(z)
