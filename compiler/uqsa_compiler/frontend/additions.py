@@ -52,9 +52,13 @@ def _parsed(
     names = {name: Symbol(name) for name in (*model.values, *model.formulas, *own)}
     names |= {name: number(factor) * Symbol(name) for name, factor in model.origin.factors.items()}
     outputs = {output.name: output.formula for output in model.outputs if output.name not in names}
-    for name in (name for name in formula_names(text) if name in outputs and name not in usable):
-        problem = f"the output {name!r} is more than its formula, so no formula can use it"
-        raise UqsaError(problem, where)
+    for name in (name for name in formula_names(text) if name in outputs):
+        if name not in usable:
+            problem = f"the output {name!r} is more than its formula, so no formula can use it"
+            raise UqsaError(problem, where)
+        if name in model.origin.converted_outputs:
+            problem = f"the output {name!r} has a unit of its own, and formulas have the model's"
+            raise UqsaError(f"{problem}; write out what it stands for", where)
     species = {Symbol(item.name): item for item in model.species}
 
     def measured_as(amount: bool) -> Callable[[Expr], Expr]:

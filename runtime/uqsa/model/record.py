@@ -170,6 +170,10 @@ class ModelRecord:
         self, times: ArrayLike | Points | None, variables: str | Sequence[str] | None
     ) -> Self:
         """This model, or one whose kernels also compute the formulas that are asked for."""
+        if isinstance(variables, dict):
+            raise UqsaError(
+                "variables are named by their own text; `with_outputs` gives them names"
+            )
         asked = times.by_output if variables is None and isinstance(times, Points) else variables
         if asked is None or not (formulas := changes.formulas_among(asked, self.manifest)):
             return self

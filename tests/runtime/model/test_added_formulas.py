@@ -63,6 +63,12 @@ def test_data_in_nanomolar_never_meet_a_formula_in_micromolar(tmp_path):
     source = write_folder(decay(Output="id|formula|unit\ny|B|nM"), tmp_path / "m")
     with pytest.raises(uqsa.UqsaError, match="'y': it is converted to nM"):
         uqsa.compile(source).with_outputs({"y": "A + B"})
+    with pytest.raises(uqsa.UqsaError, match="'y' has a unit of its own"):
+        uqsa.compile(source).with_outputs({"share": "y/(A + B)"})
+    with pytest.raises(uqsa.UqsaError, match="'y' has a unit of its own"):
+        uqsa.compile(source).simulate(times=[1], variables=["y + A"])
+    with pytest.raises(uqsa.UqsaError, match="`with_outputs` gives them names"):
+        uqsa.compile(source).simulate(times=[1], variables={"sum": "A + B"})
 
 
 @pytest.mark.parametrize(
