@@ -241,7 +241,9 @@ def _described(model: Model, alone: bool) -> tuple[Description, list[str]]:
             "no file holds the prior that was given, so the former is written for", lost
         )
     if len(model.protocols) > 1:
-        return description, ["to write the conditions of one experiment, select it first"]
+        return description, [
+            "to write the conditions of one experiment, convert `model.select([name])`"
+        ]
     return as_performed(description, equilibrated(model))
 
 

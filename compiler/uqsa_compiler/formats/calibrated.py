@@ -15,6 +15,7 @@ from uqsa_compiler.formats.names import (
     set_at_start,
     set_by_schedules,
     with_parameters_apart,
+    with_placeholders_filled,
     with_values,
 )
 from uqsa_compiler.frontend.arithmetic import apply, number, plain
@@ -44,12 +45,16 @@ def with_problem(model: Description, problem: Problem) -> Description:
 def as_performed(model: Description, experiment: Experiment) -> tuple[Description, list[str]]:
     """The model whose own course is the experiment's, which must not pre-equilibrate.
 
-    Its values become initial values, and its schedule triggered events.
+    Its values become initial values, as do doses that all rows share. Its schedule becomes
+    triggered events.
     """
-    model = replace(model, experiments=(experiment,))
+    doses = [set(row.doses) for row in experiment.measurements]
+    shared = set.intersection(*doses) if doses else set()
+    dosed = sorted({name for own in doses for name, _ in own - shared})
+    experiment = experiment.changed(values={**experiment.values, **dict(sorted(shared))})
+    model = with_placeholders_filled(replace(model, experiments=(experiment,)))
     model, notes = with_parameters_apart(model, set_at_start(model) | set_by_schedules(model))
     (experiment,) = model.experiments
-    dosed = sorted({name for row in experiment.measurements for name, _ in row.doses})
     starts = {name: plain(as_formula(value)) for name, value in experiment.values.items()}
     steps = [(event.time, step) for event in experiment.events for step in steps_of(event, model)]
     events = (

@@ -210,3 +210,18 @@ def with_values(model: Description, values: Mapping[str, float | Expr]) -> Descr
         species=tuple(replace(s, value=values.get(s.name, s.value)) for s in model.species),
         quantities=tuple(replace(q, value=values.get(q.name, q.value)) for q in model.quantities),
     )
+
+
+def with_placeholders_filled(model: Description) -> Description:
+    """In the outputs' formulas, those that all rows fill alike, with what no experiment sets."""
+    changing = set(map(Symbol, set_at_start(model) | set_by_schedules(model)))
+    fills: dict[str, set[tuple[float | str, ...]]] = {}
+    for row in (row for experiment in model.experiments for row in experiment.measurements):
+        fills.setdefault(row.output, set()).add(row.placeholders)
+    outputs = []
+    for output in model.outputs:
+        columns = zip(output.placeholders, *fills.get(output.name, ()), strict=False)
+        alike = {Symbol(x): as_formula(own[0]) for x, *own in columns if len(set(own)) == 1}
+        known = {x: value for x, value in alike.items() if not value.free_symbols & changing}
+        outputs.append(replace(output, formula=output.formula.xreplace(known)))
+    return replace(model, outputs=tuple(outputs))

@@ -365,3 +365,24 @@ def test_a_default_prior_that_the_format_has_to_declare_is_named(reversible, tmp
         notes = uqsa.convert(tmp_path / "declared", tmp_path / to, to)
         assert all(p.prior.defaulted == is_kept for p in read(tmp_path / to).parameters)
         assert any("default priors" in note for note in notes) != is_kept
+
+
+def test_a_dose_that_all_rows_share_is_written_into_the_sbml(fitted, tmp_path):
+    dosed = Experiment("e", times=TIMES, t0=0, doses={"u": [3.0] * len(TIMES)})
+    notes = uqsa.convert(fitted.with_experiments(dosed), path := tmp_path / "e.xml")
+    same = fitted.with_experiments(Experiment("e", t0=0, values={"u": 3}))
+    assert_allclose(in_roadrunner(path), curves(same)[0], atol=1e-6)
+    assert not any("doses" in note for note in notes)
+
+
+def test_observables_get_the_parameters_that_all_their_rows_share(data, tmp_path):
+    (source,) = (data / "petab-problems" / "Fujita_SciSignal2010").glob("*.yaml")
+    model = uqsa.compile(source)
+    model = model.select(model.experiments[:1])
+    uqsa.convert(model, path := tmp_path / "one.xml")
+    run = model.simulate(rtol=1e-10).to_frame()
+    for output, own in run.groupby("output"):
+        runner = roadrunner.RoadRunner(str(path))
+        runner.integrator.relative_tolerance = 1e-10
+        found = runner.simulate(times=own["time"].tolist(), selections=[output])
+        assert_allclose(np.ravel(found), own["value"], rtol=1e-4, atol=1e-8)

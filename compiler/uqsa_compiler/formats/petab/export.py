@@ -53,7 +53,9 @@ def write_petab(model: Description, folder: Path, version: int | None = None) ->
     writer.save(folder)
     unmeasured = (e.name for e in model.experiments if not all(map(is_measured, e.measurements)))
     empty = (e.name for e in model.experiments if not e.measurements)
-    losses += named("rows without data not written, in", (*unmeasured, *empty))
+    losses += named(
+        "rows without data, or that do not count, not written, in", (*unmeasured, *empty)
+    )
     return [*losses, *notes, *writer.losses]
 
 

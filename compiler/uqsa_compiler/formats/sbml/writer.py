@@ -8,7 +8,7 @@ from sympy import Expr, Symbol
 
 from uqsa.core.errors import UqsaError
 from uqsa_compiler.formats.losses import named, renamed
-from uqsa_compiler.formats.names import identifiers, model_names
+from uqsa_compiler.formats.names import identifiers, model_names, with_placeholders_filled
 from uqsa_compiler.formats.sbml.annotations import annotate, elements_of
 from uqsa_compiler.formats.sbml.document import SBase, whole_document
 from uqsa_compiler.formats.sbml.mathml_writer import Mathml
@@ -27,6 +27,7 @@ from uqsa_compiler.frontend.names import unused_name
 
 def write_sbml(model: Description, path: Path) -> list[str]:
     """Outputs become parameters with assignment rules."""
+    model = with_placeholders_filled(model)
     writer = SbmlWriter(model)
     varying = [o for o in model.outputs if o.formula.has(*map(Symbol, o.placeholders))]
     outputs = [o for o in model.outputs if o.formula != Symbol(o.name) and o not in varying]
