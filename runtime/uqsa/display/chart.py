@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from uqsa.core.data.presentation import Look
 from uqsa.core.types import Array
@@ -24,6 +26,7 @@ class Trace:
         model: (5, point), the statistics at the points.
         grid, curve: (m,) and (5, m), the same between the points; empty where there is nothing.
         logged: whether its noise is on a log scale.
+        unfitted: (2, n), the x and the values of data that do not count in the likelihood.
     """
 
     label: str
@@ -36,6 +39,7 @@ class Trace:
     grid: Array
     curve: Array
     logged: bool = False
+    unfitted: Array = field(default_factory=lambda: np.empty((2, 0)))
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ _NOTES = {
     "sem": "Replicates (small dots) are shown as mean ± SEM.",
     "noise": "Error bars of single values: the measurement noise.",
     "limits": "Triangles: limits, pointing to the value.",
+    "unfitted": "Crosses: data that do not count in the fit.",
 }
 
 
@@ -148,6 +149,10 @@ class _Painter:
 
     def _draw_data(self, trace: Trace, style: _Style) -> Any:
         axes, measured = self._axes, np.isfinite(trace.data)
+        if trace.unfitted.size:
+            x, y = trace.unfitted
+            axes.plot(self._place(x), y, "x", color=style.colour, ms=3.5, mew=0.7, zorder=2)
+            self.shown.add("unfitted")
         if not measured.any():
             return None
         rows = np.vstack([self._place(trace.x), trace.data, trace.bars])  # x, y and the bar's ends

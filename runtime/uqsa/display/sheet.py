@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from uqsa.display.style import COLOURS, number_axis
+from uqsa.display.style import COLOURS, new_figure, number_axis
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -49,15 +49,13 @@ class Sheet:
         self, count: int, width: float, height: float, cells: Sequence[tuple[int, int]] = ()
     ) -> None:
         """`cells` are the panels' rows and columns; by default they fill a grid."""
-        from matplotlib import pyplot
-
         from uqsa.display.lettering import Lettering
 
         usual = 2 if count == 4 else 3 if count <= 9 else 4 if count <= 24 else 6
         self._cells = cells or [divmod(k, usual) for k in range(count)]
         self._shape = tuple(np.max([(0, 0), *self._cells], axis=0) + 1)
         self.width, self.height = width, height
-        self.figure: Figure = pyplot.figure(figsize=(1, 1), layout="none")
+        self.figure: Figure = new_figure(1, 1, "none")
         self._ruler = Lettering(1, 1, self.figure.dpi)
         grid = self.figure.add_gridspec(*self._shape)
         self.axes = [self.figure.add_subplot(grid[cell]) for cell in self._cells]

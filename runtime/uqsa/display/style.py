@@ -52,15 +52,19 @@ def axis_label(name: str, scale: str) -> str:
     return plain(name if scale == "linear" else f"{scale} {name}")
 
 
-def panels(count: int, width: float = 3.2, height: float = 2.4) -> tuple[Figure, list[Axes]]:
-    """A figure with `count` axes in a grid."""
+def new_figure(width: float, height: float, layout: str) -> Figure:
     from matplotlib import pyplot
 
+    from uqsa.display.figure import PaperFigure
+
+    return pyplot.figure(figsize=(width, height), layout=layout, FigureClass=PaperFigure)
+
+
+def panels(count: int, width: float = 3.2, height: float = 2.4) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes in a grid."""
     columns = max(1, min(count, 4 if count <= 16 else 5 if count <= 25 else 6))
     rows = max(1, math.ceil(count / columns))
-    figure = pyplot.figure(
-        figsize=(width * columns + 0.6, height * rows + 0.4), layout="constrained"
-    )
+    figure = new_figure(width * columns + 0.6, height * rows + 0.4, "constrained")
     axes = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
@@ -155,13 +159,10 @@ def figure_files(
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
-    """By the file's suffix. In PDF and SVG, text stays text that can be edited."""
-    from matplotlib import rc_context
-
+    """By the file's suffix."""
     kind = Path(path).suffix[1:].lower()
     if kind not in figure.canvas.get_supported_filetypes():
         raise UqsaError(f"{path}: name the figure's file .png, .pdf or .svg")
     dpi = 300 if kind in ("pdf", "svg", "eps") else 150  # there, of the crowds of dots alone
-    # Journals refuse matplotlib's Type 3 fonts.
-    with rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}), staged(path) as draft:
+    with staged(path) as draft:
         draft.write_bytes(saved_bytes(lambda file: figure.savefig(file, format=kind, dpi=dpi)))

@@ -143,7 +143,9 @@ def _trace(
     points, columns = strand.points, readings.columns
     scale = readings.logged.get(columns["output"][points[0]], "linear")
     errors, data = columns["error"][points], columns["data"][points]
-    data = np.where(errors == np.inf, np.nan, data)  # which says that it does not count
+    apart = (errors == np.inf) & np.isfinite(data)  # which says that it does not count
+    unfitted = np.array([strand.x + strand.x_offset, factors * data + shifts + strand.y_offset])
+    data = np.where(apart, np.nan, data)
     width = np.where(np.isnan(errors), noise[points], errors)
     bars = to_linear(to_scale(data, scale) + np.outer([-1, 1], width), scale)
     signs = columns["censored"][points] if "censored" in columns else np.full(len(points), "")
@@ -171,6 +173,7 @@ def _trace(
         grid=grid + strand.x_offset,
         curve=curve,
         logged=scale != "linear",
+        unfitted=unfitted[:, apart],
     )
 
 

@@ -238,3 +238,21 @@ def test_brannmark_has_one_dose_axis_even_without_its_table(data):
     for shown in (model, uqsa.Model(bare, model.kernels)):
         [panel] = (x for x in shown.simulate().chart().panels if x.look.x_scale == "log")
         assert sorted(panel.traces[0].x) == [0, 0.01, 0.1, 0.3, 1, 10, 100]
+
+
+def test_data_that_do_not_count_are_drawn_as_crosses():
+    held = Experiment(
+        "held", [1, 2, 3], {"left": [70, 40, 20]}, {"left": [5, np.inf, np.inf]}, t0=0
+    )
+    figure = lab(held).simulate().plot()
+    (crosses,) = (line for line in figure.axes[0].lines if line.get_marker() == "x")
+    assert_allclose(crosses.get_data(), [[2, 3], [40, 20]])
+    assert "do not count in the fit" in " ".join(figure.get_supxlabel().split())
+
+
+def test_a_figure_that_saves_itself_keeps_its_text(tmp_path):
+    figure = lab(Experiment("e", [1, 2], {"left": [70, 40]}, {"left": 5}, t0=0)).simulate().plot()
+    figure.savefig(tmp_path / "f.pdf")
+    figure.savefig(tmp_path / "f.svg")
+    assert b"/Type3" not in (tmp_path / "f.pdf").read_bytes()
+    assert "<text" in (tmp_path / "f.svg").read_text()
