@@ -66,14 +66,23 @@ def subject(post: Record, what: str = "The posterior distribution", verb: str = 
         values = sum(len(marks) for _, marks in origin.data or ())
         data = f"{counted(values, 'measurement')} in " * bool(values)
         experiments = len(origin.data or origin.experiments)
-        text += f" of the model {origin.name}, given {data}{counted(experiments, 'experiment')},"
+        name = f" {origin.name}" * (origin.name != "model")
+        text += f" of the model{name}, given {data}{counted(experiments, 'experiment')},"
     seed = f" (seed {post.seed})" * (post.seed is not None)
     return f"{text} was {verb} with {software}{seed}."
 
 
 def errors(likelihood: str | None, origin: Origin | None) -> str:
     if likelihood == "model" and origin and origin.noise:
-        return f"Measurement errors were taken as independent and {' or '.join(origin.noise)}."
+        text = f"Measurement errors were taken as independent and {', or '.join(origin.noise)}."
+        if origin.censored:
+            text += f" {counted(origin.censored, 'value')} beyond a limit counted as censored."
+        if count := len(origin.observation):
+            text += (
+                f" {count} of the parameters belonged to the observations and not to the kinetics,"
+                " as scales, offsets and noise parameters do."
+            )
+        return text
     return "The likelihood was a custom function." * (likelihood == "custom")
 
 
@@ -107,7 +116,8 @@ def solver(rtol: float, atol: float | None = None) -> str:
 
 def _sequence(post: PosteriorRecord) -> str:
     if route := _UPDATES.get(post.statistics.get("correction", "")):
-        return f"Data were added to an earlier posterior: {route}."
+        earlier = "an earlier posterior" + " from MCMC" * ("sweeps" not in post.statistics)
+        return f"Data were added to {earlier}: {route}."
     return (
         f"The data were fitted in steps, each with a vine copula {cite('vine')} of the last "
         "posterior as its prior, so the result is approximate; the last step was as follows."

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from uqsa.core.data.listing import list_problem
+from uqsa.core.data.listing import joined, list_problem
 from uqsa.core.types import Array
 from uqsa.engine.batch import RTOL
 from uqsa.parallel.mpi import size as count_ranks
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 # A problem and a note by which stored results are known.
 FROM_THE_PRIOR = "These draws are from the prior, and say nothing of the data."
 THROUGH_VINES = "The earlier data entered only through vine copulas."
+_IN_PROSE = {"laplace": "Laplace", "poisson": "Poisson", "student t": "t-distributed"}
 
 
 def installed_versions() -> dict[str, str]:
@@ -38,9 +39,13 @@ def installed_versions() -> dict[str, str]:
 
 
 def _noise(model: Model) -> list[str]:
-    measured = model.data_rows.columns["output"][model.noise_model.measured]
-    outputs = (model.manifest.outputs[name] for name in set(measured))
-    return sorted({"log-" * (x.transformation != "linear") + x.distribution for x in outputs})
+    """With their outputs, if there are several."""
+    outputs: dict[str, list[str]] = {}
+    for name in dict.fromkeys(model.data_rows.columns["output"][model.noise_model.measured]):
+        own = model.manifest.outputs[name]
+        family = _IN_PROSE.get(own.distribution, own.distribution)
+        outputs.setdefault("log-" * (own.transformation != "linear") + family, []).append(name)
+    return [x + f" for {joined(own)}" * (len(outputs) > 1) for x, own in sorted(outputs.items())]
 
 
 @dataclass(frozen=True)
@@ -56,13 +61,16 @@ class Origin:
     observation: Sequence[str] = field(default=(), compare=False, repr=False)
     free: Sequence[str] | None = field(default=None, compare=False, repr=False)  # the model's θ
     noise: Sequence[str] = field(default=(), compare=False, repr=False)  # its families, in words
+    censored: int = field(default=0, compare=False, repr=False)  # so many of the values
 
     @classmethod
     def of(cls, model: Model) -> Origin:
         names, scales = list(model.experiments), list(model.scales)
         listing, data = list_problem(model.problem), data_sets(model.protocols)
         roles = list(model.observation_parameters), list(model.parameters)
-        return cls(model.name, model.hash, names, scales, listing, data, *roles, _noise(model))
+        censored = np.count_nonzero(model.data_rows.censored[model.noise_model.measured])
+        noise = _noise(model), int(censored)
+        return cls(model.name, model.hash, names, scales, listing, data, *roles, *noise)
 
     def within(self, model: Model) -> Model:
         """Without further experiments, and the noise parameters and scales that they brought."""

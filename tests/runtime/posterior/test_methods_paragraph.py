@@ -34,7 +34,13 @@ def test_mcmc_with_its_own_settings(tmp_path):
     assert authors == {"Steinebach", "Transtrum", "Boender", "Haario", "Syed", "Vehtari", "Meng"}
     for part in ("3 parameters", "42 measurements in 2 experiments", "seed 7", "6 Markov chains"):
         assert part in text
-    for part in ("log-normal or poisson", "tolerance of 1e-05", "over 3 levels"):
+    for part in (
+        "Poisson for",
+        "log-normal for blot",
+        "2 of the parameters",
+        "tolerance of 1e-05",
+        "over 3 levels",
+    ):
         assert part in text
     assert uqsa.open_result(tmp_path / "p.nc").methods() == posterior.methods()
 
@@ -72,3 +78,9 @@ def test_sequential_fits():
 def test_a_run_that_never_started_claims_no_method():
     text = uqsa.sample(lab(course("a", [1.0])), max_time=1e-9, seed=1).methods()
     assert text.startswith("NOT CONVERGED") and "was sampled" not in text
+
+
+def test_censored_values_are_counted():
+    values = {"left": [60, 35, "<25", "<25"]}
+    model = lab(uqsa.Experiment("e", [1, 2, 3, 4], values, {"left": 5}, t0=0))
+    assert "2 values beyond a limit counted as censored" in uqsa.fit(model, seed=1).methods()
