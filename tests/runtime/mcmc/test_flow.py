@@ -194,7 +194,7 @@ def test_a_funnel_has_its_tail_and_its_evidence():
         return -(x[:, 1:] ** 2 * np.exp(-x[:, :1]) + x[:, :1] + np.log(2 * np.pi)).sum(axis=1) / 2
 
     prior = Prior({"v": stats.norm(0, 3)} | {f"x{i}": stats.norm(0, 30) for i in range(4)})
-    post = uqsa.sample(funnel, prior, seed=1)
+    post = uqsa.sample(funnel, prior, ess=4000, seed=1)
     assert post.converged and post.statistics["flow"]
     for tail in post.draws[..., 0] < low, post.draws[..., 0] > high:
         assert tail.mean() == pytest.approx(0.025, abs=0.01)

@@ -11,6 +11,7 @@ from scipy import stats
 import uqsa
 from known_targets import SET_UPS, TARGETS, context_of, errors
 from uqsa.densities.mixture import Mixture
+from uqsa.mcmc import controller
 from uqsa.mcmc.chains import Chains
 from uqsa.mcmc.kernels import METHODS, smmala
 from uqsa.mcmc.ladder import Ladder
@@ -81,6 +82,8 @@ def half_a_jacobian(patch):
 
 def proposals_narrower_than_their_density(patch):
     wrap(patch, Mixture, "noise", lambda f, *arguments: 0.7 * f(*arguments))
+    # The flow course has no such fault, so its draws would be right.
+    patch.setattr(controller, "_handed_over", lambda state, target: None)
 
 
 OF_SMMALA = {
