@@ -133,14 +133,18 @@ def rough(names):
 def descended(model, theta, rtol, rough_jacobian, rough_gradient):
     """The iterations of descents from these starts in all, and the median of their ends."""
     likelihood = likelihood_of(model, None, None, ChosenSolverOptions.of(rtol=rtol, threads=1))
-    likelihood.rough_gradient = rough_gradient or not rough_jacobian  # else it is the adjoint's
     target, jacobian, rows = Objective(likelihood, use_prior=True), uqsa.Model.jacobian, []
 
     def counted(self, theta, rough, options):
         rows.append(len(theta) * rough)  # the adjoint may fall back on exact ones
         return jacobian(self, theta, rough and rough_jacobian, options)
 
-    with mock.patch.object(uqsa.Model, "jacobian", counted):
+    with (
+        mock.patch.object(uqsa.Model, "jacobian", counted),
+        mock.patch("uqsa.target.likelihood._WORTH_AN_ADJOINT", 0),
+        # Otherwise the gradient is the adjoint's.
+        mock.patch.object(likelihood, "_rough", rough_gradient or not rough_jacobian),
+    ):
         ends = descend(target, target.coordinates.from_theta(theta), tolerance=0.01)
     return sum(rows), f"{np.median(ends.neg_log_p):.1f}"
 
