@@ -15,6 +15,7 @@ import logging
 import sys
 import tempfile
 import warnings
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -143,7 +144,7 @@ def descended(model, theta, rtol, rough_jacobian, rough_gradient):
         mock.patch.object(uqsa.Model, "jacobian", counted),
         mock.patch("uqsa.target.likelihood._WORTH_AN_ADJOINT", 0),
         # Otherwise the gradient is the adjoint's.
-        mock.patch.object(likelihood, "_rough", rough_gradient or not rough_jacobian),
+        likelihood.rough(rtol) if rough_gradient or not rough_jacobian else nullcontext(),
     ):
         ends = descend(target, target.coordinates.from_theta(theta), tolerance=0.01)
     return sum(rows), f"{np.median(ends.neg_log_p):.1f}"
